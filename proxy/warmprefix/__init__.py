@@ -1,0 +1,1 @@
+"""An OpenAI-compatible reverse proxy that keeps LLM prompt caches warm."""

@@ -1,0 +1,30 @@
+"""What a reply said about itself, whatever its dialect."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Reply:
+    """Filled in as the reply passes. A count that was not reported stays None."""
+
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    response_id: str | None = None
+    served_by: str | None = None
+    finish_reason: str | None = None
+    tool_calls: int = 0
+    # The provider's short error type or code, never its message, which can quote the prompt.
+    error: str | None = None
+    diagnostics: dict[str, Any] | None = None
+    # The visible text, kept until the request ends so that its echo can be recognised.
+    text: str = ""
+    # A non-empty text or reasoning delta has been seen.
+    has_delta: bool = False
+    has_reasoning: bool = False
+    # The dialect's own end was seen, so the reply was not cut.
+    complete: bool = False

@@ -1,0 +1,48 @@
+"""What a provider does with one model's prompts, as far as caching goes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Matching = Literal["block", "breakpoint", "stored_unit"]
+Marker = Literal["cache_control", "prompt_cache_breakpoint"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheRules:
+    """A profile, resolved for one model."""
+
+    matching: Matching = "block"
+    minimum_tokens: int = 0
+    step_tokens: int = 1
+    lifetime_s: float = 300
+    # The engine also caches the reply that it generated.
+    keeps_reply: bool = False
+    # Prices, as multiples of the plain input price.
+    read_price: float = 1.0
+    write_price: float = 1.0
+
+    # How a breakpoint is spelled, where the provider has them.
+    marker: Marker | None = None
+    max_markers: int = 4
+    # How many blocks a breakpoint searches for an earlier write, itself included.
+    lookback_blocks: int = 20
+    # The provider writes at the newest message without being asked.
+    implicit_breakpoint: bool = False
+    # A marker turns off a free implicit cache, so the proxy places none unless asked.
+    markers_opt_in: bool = False
+    # Replayed thinking is refused if anything ahead of it has changed.
+    binds_thinking: bool = False
+
+    # The request header that pins a session to one cache.
+    session_header: str | None = None
+    # The provider takes `prompt_cache_key` in the body, and routes by it.
+    takes_cache_key: bool = False
+    max_cache_key_chars: int | None = None
+    # Beyond this rate, one key's traffic spills to cold machines.
+    requests_per_key_minute: int = 15
+    # The name stands for a router that picks a model per session.
+    routes_models: bool = False
+    # Chat streams carry usage only on request, and the provider accepts the request.
+    ask_stream_usage: bool = False
+    # The chat template accepts a user turn straight after a tool result.
+    user_after_tool: bool = True

@@ -1,0 +1,92 @@
+"""The record of one analysed request, and the vocabulary that it is written in.
+
+Unknown values are None: a count that was not reported is never zero.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+Dialect = Literal["chat", "responses", "messages"]
+Mode = Literal["observe", "repair", "reorder"]
+Cause = Literal[
+    "clock",
+    "volatile_id",
+    "memory_changed",
+    "section_changed",
+    "section_order",
+    "tool_order",
+    "tool_schema_order",
+    "tools_changed",
+    "history_edited",
+    "history_truncated",
+    "compaction",
+    "reserialized",
+    "reasoning_dropped",
+    "params_changed",
+    "model_changed",
+]
+Shortfall = Literal[
+    "cold",
+    "too_short",
+    "prompt_changed",
+    "proxy_edit",
+    "expired",
+    "unmarked",
+    "lookback",
+    "concurrent",
+    "provider_switched",
+    "unexplained",
+]
+
+
+class Change(msgspec.Struct):
+    """How the client's request differs from its predecessor."""
+
+    cause: Cause
+    where: str
+    line: int | None = None
+    lost_tokens: int = 0
+    fixed_by: Mode | None = None
+    healed: bool = False
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """One analysed request, however it ended. Holds no prompt text and no credential."""
+
+    id: str
+    time: str
+    upstream: str
+    model: str | None = None
+    dialect: Dialect
+    app: str | None = None
+    tenant: str
+    profile: str | None = None
+    mode: Mode | Literal["off"]
+    edits: list[str] = []
+    stream: bool | None = None
+    status: int | None = None
+    error: str | None = None
+    # Why the body was forwarded without analysis, such as "invalid_json".
+    unanalysed: str | None = None
+    conversation: str | None = None
+    session: str | None = None
+    served_by: str | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    shared_tokens: int | None = None
+    predicted_cached_tokens: int | None = None
+    change: Change | None = None
+    shortfall: Shortfall | None = None
+    # What the proxy held back or took back, and why.
+    notes: list[str] = []
+    provider_diagnostics: dict[str, Any] | None = None
+    finish_reason: str | None = None
+    tool_calls: int | None = None
+    first_delta_ms: float | None = None
+    elapsed_ms: float | None = None
+    cost_usd: float | None = None
+    saved_usd: float | None = None
+    lost_usd: float | None = None

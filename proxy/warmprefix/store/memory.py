@@ -1,0 +1,59 @@
+"""State for one process: a least-recently-used map with a bound in bytes."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+
+# What CPython spends on an entry besides its key and value: two bytes headers, a tuple, a float
+# and the ordered map's node.
+ENTRY_OVERHEAD_BYTES = 250
+
+
+class MemoryState:
+    def __init__(
+        self, max_bytes: int = 256 * 2**20, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._entries: OrderedDict[bytes, tuple[bytes, float]] = OrderedDict()
+        self._max_bytes = max_bytes
+        self._clock = clock
+        self.used_bytes = 0
+
+    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        now = self._clock()
+        values: list[bytes | None] = []
+        for key in keys:
+            entry = self._entries.get(key)
+            if entry is None or entry[1] <= now:
+                values.append(None)
+            else:
+                self._entries.move_to_end(key)
+                values.append(entry[0])
+        return values
+
+    def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
+        now = self._clock()
+        if if_absent and (entry := self._entries.get(key)) and entry[1] > now:
+            return
+        self._store(key, value, now + ttl, now)
+
+    def add(self, key: bytes, amount: int, ttl: float) -> None:
+        now = self._clock()
+        entry = self._entries.get(key)
+        if entry is None or entry[1] <= now:
+            entry = (b"0", now + ttl)
+        self._store(key, b"%d" % (int(entry[0]) + amount), entry[1], now)
+
+    async def flush(self) -> None:
+        """Writes are visible at once, so there is nothing to wait for."""
+
+    def _store(self, key: bytes, value: bytes, expiry: float, now: float) -> None:
+        entries = self._entries
+        if old := entries.pop(key, None):
+            self.used_bytes -= len(key) + len(old[0]) + ENTRY_OVERHEAD_BYTES
+        entries[key] = (value, expiry)
+        self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
+        while entries:
+            oldest = next(iter(entries))
+            if self.used_bytes <= self._max_bytes and entries[oldest][1] > now:
+                break
+            self.used_bytes -= len(oldest) + len(entries.pop(oldest)[0]) + ENTRY_OVERHEAD_BYTES

@@ -1,0 +1,24 @@
+"""What the proxy remembers between requests, as opaque bytes that expire."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class State(Protocol):
+    """Small and dumb, so that nothing above it depends on where the bytes live.
+
+    Writes never wait and never raise. This process reads them back at once, and every other
+    one does after `flush`.
+    """
+
+    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """Read several keys in one round trip."""
+
+    def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
+        """Keep a value for `ttl` seconds."""
+
+    def add(self, key: bytes, amount: int, ttl: float) -> None:
+        """Add to a counter, which reads as ASCII digits and expires `ttl` after its creation."""
+
+    async def flush(self) -> None:
+        """Wait, within the store's deadline, until the writes so far are visible everywhere."""
