@@ -1,0 +1,33 @@
+"""How much the proxy holds, and how long it waits."""
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+
+MIB = 1024 * 1024
+
+
+class Limits(BaseModel):
+    """The `[limits]` table."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # An analysed body is held whole, before and after inflating. Images make it large.
+    max_body_bytes: PositiveInt = 64 * MIB
+    # Each open request holds two sockets and its body. One more gets a 503.
+    max_open_requests: PositiveInt = 4096
+    # The most of one stream event or plain reply that is kept to read its usage.
+    max_event_bytes: PositiveInt = 16 * MIB
+    # What one process remembers of earlier requests.
+    max_state_bytes: PositiveInt = 256 * MIB
+    # One header line, either way. Signed tokens outgrow the usual 8 KiB.
+    max_header_bytes: PositiveInt = 64 * 1024
+
+    # Resolving, connecting and the TLS handshake, for each replica tried.
+    connect_timeout_s: PositiveFloat = 10
+    # The longest silence from the upstream. A reasoning model's plain reply is one silence.
+    read_timeout_s: PositiveFloat = 1800
+    # How long a client may neither send its request nor read its reply.
+    client_stall_s: PositiveFloat = 60
+    # How long an idle upstream connection is reused. vLLM and llama.cpp close theirs at 5 s.
+    keepalive_s: PositiveFloat = 4
+    # How long open requests may finish at shutdown. Kubernetes kills at 30 s by default.
+    shutdown_s: PositiveFloat = 25
