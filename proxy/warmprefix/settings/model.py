@@ -1,0 +1,172 @@
+"""Every setting. A field added to `Settings` is read from the file and the environment at once,
+and one that carries a `Flag` is also an option of `serve`.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    model_validator,
+)
+
+from warmprefix.record import Mode
+from warmprefix.settings.limits import Limits
+from warmprefix.settings.names import choose
+from warmprefix.settings.presets import PRESETS
+from warmprefix.settings.profiles import PROFILE_NAMES, ProfileOverride, guess_profile
+from warmprefix.settings.sections import SectionRule
+from warmprefix.settings.urls import base_url
+
+DEFAULT_UPSTREAM_URL = "https://openrouter.ai/api/v1"
+DEFAULT_UPSTREAM_NAME = "default"
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Marks a setting as a command-line option."""
+
+    metavar: str
+    help: str
+
+
+def _as_list(value: object) -> object:
+    """An environment variable has no lists, so text is split at commas and white space."""
+    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
+
+
+def _replicas(urls: tuple[str, ...]) -> tuple[str, ...]:
+    if not urls:
+        raise ValueError("give at least one URL")
+    return tuple(dict.fromkeys(urls))
+
+
+def _host(typed: str) -> str:
+    host = typed.strip().lower().removeprefix("[").removesuffix("]")
+    if not re.fullmatch(r"[\w.:%-]+", host) or host.count(":") == 1:
+        raise ValueError("give a host name or address alone, such as 127.0.0.1")
+    return host
+
+
+def _header_name(typed: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", typed, re.ASCII):
+        raise ValueError("not a valid header name")
+    return typed.lower()
+
+
+def _upstream_name(typed: str) -> str:
+    name = typed.strip().strip("/").lower()
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
+        raise ValueError("an upstream's name is part of a URL: use letters, digits, - . and _")
+    if name in ("v1", DEFAULT_UPSTREAM_NAME):
+        raise ValueError("this name belongs to the top-level `upstream`; choose another")
+    return name
+
+
+Urls = Annotated[
+    tuple[Annotated[str, AfterValidator(base_url)], ...],
+    BeforeValidator(_as_list),
+    AfterValidator(_replicas),
+]
+HeaderNames = Annotated[
+    tuple[Annotated[str, AfterValidator(_header_name)], ...], BeforeValidator(_as_list)
+]
+ProfileName = Annotated[str, AfterValidator(lambda typed: choose(typed, PROFILE_NAMES))]
+PresetName = Annotated[str, AfterValidator(lambda typed: choose(typed, PRESETS))]
+UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
+Host = Annotated[str, AfterValidator(_host)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+_STRICT = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """An upstream with nothing left to inherit or guess."""
+
+    name: str
+    urls: tuple[str, ...]
+    profile: str
+    mode: Mode
+    # The user's rules come first, then the preset's.
+    sections: tuple[SectionRule, ...]
+
+
+class NamedUpstream(BaseModel):
+    """An `[upstreams.NAME]` table. Its mode, preset and sections build on the top-level ones."""
+
+    model_config = _STRICT
+
+    url: Urls = ()
+    urls: Urls = ()
+    profile: ProfileName | None = None
+    mode: Mode | None = None
+    preset: PresetName | None = None
+    sections: tuple[SectionRule, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_an_address(self) -> Self:
+        if bool(self.url) == bool(self.urls):
+            raise ValueError("give exactly one of url and urls")
+        return self
+
+
+class Settings(BaseModel):
+    model_config = _STRICT
+
+    upstream: Annotated[
+        Urls, Flag("URL", "What the client's base_url used to be. Repeat it for replicas.")
+    ] = (DEFAULT_UPSTREAM_URL,)
+    profile: Annotated[
+        ProfileName | None,
+        Flag("NAME", f"Cache rules, else guessed from the host: {', '.join(PROFILE_NAMES)}."),
+    ] = None
+    mode: Annotated[
+        Mode, Flag("observe|repair|reorder", "How much of a request may be changed.")
+    ] = "repair"
+    preset: Annotated[
+        PresetName | None, Flag("|".join(PRESETS), "Section rules for a known prompt layout.")
+    ] = None
+    host: Annotated[Host, Flag("HOST", "Address of the proxy.")] = LOOPBACK
+    port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
+    admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
+    admin_port: Annotated[Port, Flag("PORT", "Port of the admin listener.")] = 8485
+    # Not a flag, since a command line is visible to every user of the machine.
+    secret: Annotated[SecretStr, Field(min_length=1)] | None = None
+    sections: tuple[SectionRule, ...] = ()
+    session_headers: HeaderNames = ()
+    profiles: dict[ProfileName, ProfileOverride] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=Limits)
+    upstreams: dict[UpstreamName, NamedUpstream] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _ports_differ(self) -> Self:
+        if self.port and (self.host, self.port) == (self.admin_host, self.admin_port):
+            raise ValueError(f"port and admin_port are both {self.port}; change one")
+        return self
+
+    @cached_property
+    def routes(self) -> dict[str, Upstream]:
+        """Upstreams by the path segment before /v1, which is "" for the default one."""
+        default = NamedUpstream(urls=self.upstream, profile=self.profile)
+        named = {name: self._resolve(name, table) for name, table in self.upstreams.items()}
+        return {"": self._resolve(DEFAULT_UPSTREAM_NAME, default), **named}
+
+    def _resolve(self, name: str, table: NamedUpstream) -> Upstream:
+        urls = table.url or table.urls
+        preset = table.preset or self.preset
+        return Upstream(
+            name=name,
+            urls=urls,
+            profile=table.profile or guess_profile(urls[0]),
+            mode=table.mode or self.mode,
+            sections=table.sections + self.sections + (PRESETS[preset] if preset else ()),
+        )

@@ -1,0 +1,37 @@
+"""An upstream's base URL, from whatever was pasted. Errors never repeat it: it may hold a key."""
+
+import re
+from urllib.parse import urlsplit
+
+_ENDPOINT = re.compile(r"/(chat/completions|responses|messages)$", re.IGNORECASE)
+
+# Anthropic's SDKs add /v1 themselves, so their base_url lacks it. These addresses serve nothing
+# without it; any other is taken at its word.
+_LACKS_VERSION = re.compile(
+    r"api\.anthropic\.com|api\.openai\.com|openrouter\.ai/api"
+    r"|api\.(deepseek\.com|moonshot\.ai|moonshot\.cn)/anthropic"
+)
+
+
+def base_url(pasted: str) -> str:
+    """Return the URL that `/chat/completions` and the like are appended to."""
+    text = pasted.strip()
+    if not text.lower().startswith(("http://", "https://")):
+        raise ValueError("the URL must start with http:// or https://")
+    if not text.isprintable() or " " in text:
+        raise ValueError("the URL holds a space or a control character")
+    try:
+        parts = urlsplit(text)
+        port = parts.port
+    except ValueError:
+        raise ValueError("the URL's host or port is not valid") from None
+    if not parts.hostname or port == 0:
+        raise ValueError("the URL's host or port is not valid")
+    if "@" in parts.netloc:
+        raise ValueError("remove the credential from the URL: each client's own is forwarded")
+    if parts.query or parts.fragment:
+        raise ValueError("remove the URL's ? or # part: each client's own query is forwarded")
+    address = parts.netloc.lower() + _ENDPOINT.sub("", parts.path.rstrip("/")).rstrip("/")
+    if _LACKS_VERSION.fullmatch(address):
+        address += "/v1"
+    return f"{parts.scheme}://{address}"
