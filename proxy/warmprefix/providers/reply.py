@@ -28,3 +28,5 @@ class Reply:
     has_reasoning: bool = False
     # The dialect's own end was seen, so the reply was not cut.
     complete: bool = False
+    # A part was too large to read, so a missing count or end says nothing about the provider.
+    oversize: bool = False

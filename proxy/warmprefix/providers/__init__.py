@@ -1,0 +1,1 @@
+"""What providers do with prompts, and what their replies say about it."""

@@ -1,0 +1,108 @@
+"""Reads Anthropic Messages replies."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from warmprefix.providers.readers.base import Envelope, Reader
+from warmprefix.providers.readers.decoding import TolerantDecoder
+from warmprefix.providers.readers.values import code, cost_of, count, diagnostics, dig
+
+
+class _Block(Struct, gc=False):
+    """A content block, or a delta to a block or to the message."""
+
+    type: str | None = None
+    text: str | None = None
+    thinking: str | None = None
+    stop_reason: str | None = None
+
+
+class _Message(Envelope, gc=False):
+    content: list[_Block] | None = None
+    stop_reason: str | None = None
+    usage: dict[str, Any] | None = None
+    diagnostics: Any = None
+
+
+class _Body(_Message, gc=False):
+    message: Any = None
+
+
+class _Event(_Message, gc=False):
+    message: _Message | None = None
+    content_block: _Block | None = None
+    delta: _Block | None = None
+
+
+_decode_event = TolerantDecoder(_Event).decode
+_decode_body = TolerantDecoder(_Body).decode
+
+
+class MessagesReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._uncached_tokens: int | None = None
+
+    def read_event(self, data: bytes) -> bool:
+        event, reply = _decode_event(data), self.reply
+        if event is None:
+            return False
+        if block := event.delta or event.content_block:
+            self._read_block(block)
+            if block.text or block.thinking:
+                reply.has_delta = True
+            if event.type == "content_block_delta":
+                return False
+            reply.finish_reason = code(block.stop_reason) or reply.finish_reason
+        self._read_message(event.message or event)
+        if event.type == "message_stop":
+            self._finish()
+        elif event.type == "error":
+            self._fail(event)
+        return False
+
+    def read_body(self, data: bytes) -> None:
+        if (body := _decode_body(data)) is not None:
+            if body.content is None and not body.usage:
+                self._read_bare_error(body, body.message)
+            self._read_message(body)
+            self._finish()
+
+    def _read_message(self, message: _Message) -> None:
+        reply = self.reply
+        self._read_envelope(message)
+        for block in message.content or ():
+            self._read_block(block)
+        if message.stop_reason:
+            reply.finish_reason = code(message.stop_reason)
+        if message.diagnostics:
+            reply.diagnostics = diagnostics(message.diagnostics) or reply.diagnostics
+        if message.usage:
+            self._read_usage(message.usage)
+
+    def _read_block(self, block: _Block) -> None:
+        if block.text:
+            self._add_text(block.text)
+        elif block.thinking or block.type in ("thinking", "redacted_thinking"):
+            self.reply.has_reasoning = True
+        elif block.type == "tool_use":
+            self.reply.tool_calls += 1
+
+    def _read_usage(self, usage: dict[str, Any]) -> None:
+        """A stream's counts are cumulative: each replaces the last, unless it is null."""
+        reply, get = self.reply, usage.get
+        self._uncached_tokens = count(get("input_tokens"), self._uncached_tokens)
+        reply.cached_tokens = count(get("cache_read_input_tokens"), reply.cached_tokens)
+        reply.cache_write_tokens = count(
+            get("cache_creation_input_tokens"), reply.cache_write_tokens
+        )
+        reply.output_tokens = count(get("output_tokens"), reply.output_tokens)
+        reply.reasoning_tokens = count(
+            dig(usage, "output_tokens_details", "thinking_tokens"), reply.reasoning_tokens
+        )
+        if self._uncached_tokens is not None:
+            through_cache = (reply.cached_tokens or 0) + (reply.cache_write_tokens or 0)
+            reply.input_tokens = self._uncached_tokens + through_cache
+        if (cost := cost_of(usage)) is not None:
+            reply.cost_usd = cost

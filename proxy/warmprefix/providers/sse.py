@@ -1,0 +1,88 @@
+"""Finds server-sent events in bytes that arrive in any split."""
+
+from collections.abc import Callable
+
+_BOM = b"\xef\xbb\xbf"
+_LINE_ENDS = (b"\n", b"\r")
+
+
+class EventStream:
+    """Hands each event's data to `on_data`, and returns the bytes to forward.
+
+    With `filtering`, an event is held until it is whole, and dropped if `on_data` returns true.
+    An event of more than `max_event_bytes` is forwarded unread.
+    """
+
+    def __init__(
+        self, on_data: Callable[[bytes], bool], *, filtering: bool, max_event_bytes: int
+    ) -> None:
+        self.skipped_an_event = False
+        self._on_data = on_data
+        self._filtering = filtering
+        self._max_event_bytes = max_event_bytes
+        # The unfinished event's raw bytes, which stay here until it ends or proves too large.
+        self._event = bytearray()
+        self._skipping = False
+        self._mid_line = False
+        self._in_comment = False
+        # The last chunk ended in CR, so an LF that opens the next belongs to the same line.
+        self._after_cr = False
+        self._dropped_last = False
+
+    def feed(self, chunk: bytes) -> bytes:
+        lines = chunk.splitlines(keepends=True)
+        if (
+            len(lines) == 2
+            and lines[1] == b"\n"
+            and chunk.startswith(b"data:")
+            and not (self._event or self._mid_line or self._skipping)
+            and len(chunk) <= self._max_event_bytes
+        ):
+            # Nearly every chat chunk is exactly one event of one line.
+            self._after_cr = False
+            return b"" if self._on_data(chunk[5:]) and self._filtering else chunk
+        forward = [self._take(line) for line in lines]
+        return b"".join(forward) if self._filtering else chunk
+
+    def close(self) -> bytes:
+        """Read a last event that lacks its blank line, and release what is held."""
+        rest = self._end_event()
+        return rest if self._filtering else b""
+
+    def _take(self, piece: bytes) -> bytes:
+        """Take a line, or the part of one that a chunk holds, and return what it releases."""
+        after_cr, self._after_cr = self._after_cr, piece[-1:] == b"\r"
+        if after_cr and piece == b"\n":
+            if self._event:
+                self._event += piece
+                return b""
+            return b"" if self._dropped_last else piece
+
+        starts_line = not self._mid_line
+        self._mid_line = not piece.endswith(_LINE_ENDS)
+        self._dropped_last = False
+        if starts_line:
+            if piece.startswith(_LINE_ENDS):
+                return self._end_event(piece)
+            self._in_comment = not self._event and piece.startswith(b":")
+        # A comment between events keeps the connection alive, so it must not wait.
+        if self._skipping or self._in_comment:
+            return piece
+        self._event += piece
+        if len(self._event) <= self._max_event_bytes:
+            return b""
+        self._skipping = self.skipped_an_event = True
+        return self._release()
+
+    def _end_event(self, blank_line: bytes = b"") -> bytes:
+        self._skipping = False
+        event = self._release()
+        lines = event.removeprefix(_BOM).splitlines()
+        data = [line[5:] for line in lines if line.startswith(b"data:")]
+        self._dropped_last = bool(data) and self._on_data(b"\n".join(data))
+        return b"" if self._dropped_last else event + blank_line
+
+    def _release(self) -> bytes:
+        event = bytes(self._event)
+        self._event.clear()
+        return event
