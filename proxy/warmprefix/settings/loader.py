@@ -34,6 +34,8 @@ def load_settings(
     sources: dict[KeyPath, str] = {}
     try:
         values = respell(Settings, read_toml(Path(os.path.expanduser(config)))) if config else {}
+        if config and not values:
+            warn(f"{config} holds no settings")
         for path, text in variables.items():
             _put(values, path, text)
             sources[path] = variable_name(path)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection
 
 # No name of ours is longer. Longer text may be a credential in the wrong place, so it is not shown.
@@ -11,8 +12,8 @@ SIMILARITY = 0.6
 
 
 def fold(name: str) -> str:
-    """Drop what does not tell names apart: letter case, padding and separators."""
-    return re.sub(r"[-_.\s]", "", name).lower()
+    """Drop what does not tell names apart: letter case and width, padding and separators."""
+    return re.sub(r"[-_.\s]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def find(typed: str, names: Collection[str]) -> str | None:

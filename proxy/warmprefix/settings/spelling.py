@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from warmprefix.settings.errors import KeyMistake, KeyPath
+from warmprefix.settings.model import Settings
 from warmprefix.settings.names import advice, choose, find, fold
 
 
@@ -36,7 +37,9 @@ def respell(annotation: Any, value: Any, path: KeyPath = ()) -> Any:
     if (model := table_model(kind)) and isinstance(value, dict):
         return _respell_table(model, value, path)
     if origin in (dict, Mapping) and isinstance(value, dict):
-        _refuse_twins(value, path)
+        # Plain text keys, such as globs, are not names: every character of them counts.
+        if args[0] is not str:
+            _refuse_twins(value, path)
         return {key: respell(args[1], item, (*path, key)) for key, item in value.items()}
     if origin in (tuple, list, frozenset) and isinstance(value, list):
         return [respell(args[0], item, (*path, index)) for index, item in enumerate(value)]
@@ -58,6 +61,9 @@ def _respell_table(model: type[BaseModel], table: dict[str, Any], path: KeyPath)
     respelled = {}
     for typed, value in table.items():
         name = find(typed, fields)
+        # In TOML, a line added at the end of a file falls into its last table.
+        if name is None and find(typed, Settings.model_fields):
+            raise KeyMistake((*path, typed), "this key belongs above the first [table]")
         if name is None:
             raise KeyMistake((*path, typed), f"unknown key; {advice(typed, fields)}")
         respelled[name] = respell(fields[name].annotation, value, (*path, name))

@@ -35,5 +35,7 @@ def _key_at_fault(text: str, error: tomllib.TOMLDecodeError) -> str:
     key = re.match(r"\s*([\w.-]+)\s*=", line)
     if key is None:
         return ""
+    if "\N{NO-BREAK SPACE}" in line:
+        return f", in {key[1]}; the line has a no-break space, so type its spaces again"
     hint = "; text goes in straight quotes" if str(error).startswith("Invalid value") else ""
     return f", in {key[1]}{hint}"
