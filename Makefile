@@ -1,0 +1,50 @@
+# Every target does its own set-up, into .venv, and needs only Python 3.11 or later.
+# Set-up speaks on standard error, since the standard output of `make serve` is its records.
+
+PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--custom-compile-command 'make lock'
+
+.PHONY: help serve test lint format lock
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
+
+serve: $(VENV)/runtime.installed ## Run the proxy; ARGS='--upstream URL' passes flags
+	@exec $(BIN)/warmprefix serve $(ARGS)
+
+test: $(VENV)/dev.installed ## Fetch the programs that tests need, then test; ARGS goes to pytest
+	@$(BIN)/python -m tests.support.programs
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/dev.installed ## Check style, types and the layering of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/dev.installed ## Format the code and apply ruff's safe fixes
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+lock: $(VENV)/dev.installed ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade for newer
+	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.lock
+	$(COMPILE) -c requirements/dev.lock --no-annotate pyproject.toml -o requirements/runtime.lock
+	$(COMPILE) -c requirements/dev.lock --no-annotate --group build -o requirements/build.lock
+
+# A .venv that another tool made is kept, and given pip if it has none.
+$(VENV)/pip.installed:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed; name it with PYTHON=" >&2; exit 2; }
+	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV) >&2
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >&2
+	@touch $@
+
+$(VENV)/%.installed: requirements/%.lock requirements/build.lock pyproject.toml $(VENV)/pip.installed
+	@echo "Installing $< into $(VENV)" >&2
+	@$(INSTALL) --require-hashes -r $< -r requirements/build.lock >&2
+	@$(INSTALL) --no-build-isolation --editable . >&2
+	@touch $@

@@ -1,0 +1,163 @@
+"""The programs and the model that tests need. Run as a module, this fetches what is missing.
+
+A fetch that fails is not fatal: the tests concerned skip, with its reason and the remedy.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CACHE = ROOT / ".cache"
+# The largest download, llama.cpp, is about 1 GB unpacked.
+FETCH_TIMEOUT_S = 900
+
+
+class FetchError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Program:
+    """An executable, with its conda-forge and Debian packages where it has them."""
+
+    name: str
+    remedy: str
+    conda: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+
+    def find(self, cache):
+        found = shutil.which(self.name) or shutil.which(self.name, path=self._prefix(cache) / "bin")
+        return Path(found) if found else None
+
+    def fetch(self, cache):
+        """Prefer conda-forge, which installs into the project and needs no privileges."""
+        routes = ((self.conda, self._from_conda), (self.apt, self._from_apt))
+        reasons = []
+        for install in (install for packages, install in routes if packages):
+            try:
+                return install(cache)
+            except FetchError as error:
+                reasons.append(str(error))
+        raise FetchError("; ".join(reasons))
+
+    def _prefix(self, cache):
+        return cache / "programs" / self.name
+
+    def _from_conda(self, cache):
+        client = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+        if client is None:
+            raise FetchError("none of micromamba, mamba and conda is on PATH")
+        prefix = self._prefix(cache)
+        shutil.rmtree(prefix, ignore_errors=True)
+        channel = ("--override-channels", "--channel", "conda-forge")
+        try:
+            _run(client, "create", "--yes", "--quiet", "--prefix", prefix, *channel, *self.conda)
+        except (FetchError, KeyboardInterrupt):
+            shutil.rmtree(prefix, ignore_errors=True)
+            raise
+
+    def _from_apt(self, cache):
+        if not shutil.which("apt-get") or os.geteuid() != 0:
+            raise FetchError("apt-get is absent or needs root")
+        _run("apt-get", "update")
+        _run("apt-get", "install", "--yes", "--no-install-recommends", *self.apt)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A Hugging Face checkpoint, converted for llama.cpp."""
+
+    name: str
+    remedy: str
+    repository: str
+
+    def find(self, cache):
+        path = cache / "models" / self.name
+        return path if path.is_file() else None
+
+    def fetch(self, cache):
+        if NEEDS["llama-server"].find(cache) is None:
+            raise FetchError("there is no llama-server to run it")
+        with TemporaryDirectory(dir=cache) as checkpoint:
+            files = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+            client = Path(sys.executable).with_name("hf")
+            _run(client, "download", self.repository, *files, "--local-dir", checkpoint)
+            converter = Path(__file__).with_name("make_gguf.py")
+            _run(sys.executable, converter, checkpoint, cache / "models" / self.name)
+
+
+NEEDS = {
+    need.name: need
+    for need in (
+        Program(
+            "llama-server",
+            conda=("llama.cpp=9222=cpu*",),
+            remedy="put llama.cpp's llama-server or micromamba on PATH",
+        ),
+        Model(
+            "smollm2.gguf",
+            repository="HuggingFaceTB/SmolLM2-135M-Instruct",
+            remedy="let this machine reach huggingface.co",
+        ),
+    )
+}
+
+
+def require(name, cache=CACHE):
+    """Return the path of a program or model, or skip the calling test."""
+    need = NEEDS[name]
+    if path := need.find(cache):
+        return path
+    note = _failure_note(need, cache)
+    if note.is_file():
+        pytest.skip(f"{name} is missing ({note.read_text()}): {need.remedy}, then run `make test`")
+    pytest.skip(f"{name} has not been fetched: run `make test`")
+
+
+def fetch_missing(needs, cache=CACHE):
+    cache.mkdir(exist_ok=True)
+    for need in needs:
+        if need.find(cache):
+            continue
+        print(f"Fetching {need.name}", file=sys.stderr)
+        note = _failure_note(need, cache)
+        note.unlink(missing_ok=True)
+        try:
+            need.fetch(cache)
+        except FetchError as error:
+            note.write_text(str(error))
+            print(f"Could not fetch {need.name}: {error}", file=sys.stderr)
+
+
+def _failure_note(need, cache):
+    return cache / f"{need.name}.failed"
+
+
+def _run(*command):
+    name = Path(command[0]).name
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=FETCH_TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise FetchError(f"{name} failed: {error}") from None
+    if done.returncode:
+        last_line = done.stdout.strip().rpartition("\n")[2]
+        raise FetchError(f"{name} failed: {last_line}")
+
+
+if __name__ == "__main__":
+    fetch_missing(NEEDS.values())
