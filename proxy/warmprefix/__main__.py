@@ -1,0 +1,3 @@
+from warmprefix.cli import main
+
+main()

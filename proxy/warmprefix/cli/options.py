@@ -1,0 +1,58 @@
+"""Command-line options, made from the settings that carry a `Flag`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, get_origin
+
+import click
+
+from warmprefix.settings import ConfigError, Settings, load_settings
+from warmprefix.settings.loader import flag_name
+from warmprefix.settings.model import Flag
+
+FLAGS = {
+    name: mark
+    for name, field in Settings.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, Flag)
+}
+
+_Command = Callable[..., None]
+
+
+def pass_settings(*names: str) -> Callable[[_Command], _Command]:
+    """Give a command --config and these settings' flags, and call it with the loaded Settings."""
+
+    def decorate(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def run(config: str | None, **arguments: Any) -> None:
+            flags = {name: arguments.pop(name) for name in names}
+            command(_load(flags, config), **arguments)
+
+        config = click.option("--config", metavar="FILE", help="A TOML file of settings.")
+        decorated: _Command = config(run)
+        for name in reversed(names):
+            decorated = _option(name)(decorated)
+        return decorated
+
+    return decorate
+
+
+def _option(name: str) -> Callable[[_Command], _Command]:
+    field, flag = Settings.model_fields[name], FLAGS[name]
+    repeats = get_origin(field.annotation) is tuple
+    default = ", ".join(field.default) if repeats else field.default
+    text = f"{flag.help}  [default: {default}]" if default not in (None, "") else flag.help
+    return click.option(flag_name(name), metavar=flag.metavar, help=text, multiple=repeats)
+
+
+def _load(flags: dict[str, Any], config: str | None) -> Settings:
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    try:
+        return load_settings(given, config=config, warn=_warn)
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _warn(message: str) -> None:
+    click.echo(f"warmprefix: warning: {message}", err=True)

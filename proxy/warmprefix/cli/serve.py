@@ -1,0 +1,88 @@
+"""`warmprefix serve`: wires the proxy together and runs it until it is told to stop."""
+
+import asyncio
+import errno
+import signal
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import click
+
+from warmprefix.cli.options import FLAGS, pass_settings
+from warmprefix.gateway import Gateway
+from warmprefix.pipeline import Pipeline
+from warmprefix.settings import Settings
+from warmprefix.store.memory import MemoryState
+from warmprefix.telemetry.log import RecordLog, configure_logging
+
+# A listener on every address is reached on loopback.
+_REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@click.command()
+@pass_settings(*FLAGS)
+def serve(settings: Settings) -> None:
+    """Run the proxy, and print one record for each analysed request.
+
+    A setting comes from its flag, else from WARMPREFIX_<NAME>, else from the --config file.
+    """
+    configure_logging()
+    with closing(RecordLog()) as log, asyncio.Runner(loop_factory=_loop_factory()) as runner:
+        runner.run(_run(settings, log))
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop
+    return uvloop.new_event_loop
+
+
+async def _run(settings: Settings, log: RecordLog) -> None:
+    stop = _catch_stop_signals()
+    state = MemoryState(settings.limits.max_state_bytes)
+    gateway = Gateway(settings, Pipeline(settings, state), state, log.emit)
+    try:
+        await gateway.start()
+    except OSError as error:
+        raise click.UsageError(_why_not_listening(error, settings)) from None
+    try:
+        click.echo(_banner(settings, gateway.port, gateway.admin_port), err=True)
+        await stop.wait()
+    finally:
+        await gateway.stop()
+
+
+def _catch_stop_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # Windows has no such handlers. There Ctrl-C cancels the main task, to the same effect.
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+def _why_not_listening(error: OSError, settings: Settings) -> str:
+    if error.errno in (errno.EADDRINUSE, errno.EACCES):
+        return f"cannot listen: {error.strerror}; choose another --port or --admin-port"
+    hosts = " or ".join(dict.fromkeys((settings.host, settings.admin_host)))
+    return f"cannot listen on {hosts}: {error.strerror or error}; check --host and --admin-host"
+
+
+def _origin(host: str, port: int) -> str:
+    host = _REACHABLE_AT.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _banner(settings: Settings, port: int, admin_port: int) -> str:
+    lines = [f"warmprefix is listening on {settings.host}, port {port}"]
+    for segment, upstream in settings.routes.items():
+        root = f"{_origin(settings.host, port)}/{segment}".rstrip("/")
+        lines += [
+            f"  base_url  {root}/v1  for the Anthropic SDK: {root}",
+            f"  upstream  {', '.join(upstream.urls)}"
+            f"  (profile {upstream.profile}, mode {upstream.mode})",
+        ]
+    lines.append(f"  admin     {_origin(settings.admin_host, admin_port)}")
+    return "\n".join(lines)
