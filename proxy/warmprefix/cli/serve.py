@@ -1,7 +1,6 @@
 """`warmprefix serve`: wires the proxy together and runs it until it is told to stop."""
 
 import asyncio
-import errno
 import signal
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -46,7 +45,7 @@ async def _run(settings: Settings, log: RecordLog) -> None:
     try:
         await gateway.start()
     except OSError as error:
-        raise click.UsageError(_why_not_listening(error, settings)) from None
+        raise click.UsageError(str(error)) from None
     try:
         click.echo(_banner(settings, gateway.port, gateway.admin_port), err=True)
         await stop.wait()
@@ -61,13 +60,6 @@ def _catch_stop_signals() -> asyncio.Event:
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
-
-
-def _why_not_listening(error: OSError, settings: Settings) -> str:
-    if error.errno in (errno.EADDRINUSE, errno.EACCES):
-        return f"cannot listen: {error.strerror}; choose another --port or --admin-port"
-    hosts = " or ".join(dict.fromkeys((settings.host, settings.admin_host)))
-    return f"cannot listen on {hosts}: {error.strerror or error}; check --host and --admin-host"
 
 
 def _origin(host: str, port: int) -> str:
