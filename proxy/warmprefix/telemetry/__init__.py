@@ -1,0 +1,1 @@
+"""Where records and the proxy's own messages go."""
