@@ -1,0 +1,193 @@
+"""The life of a request: admit, read, plan, send, relay, record.
+
+Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in `_record`.
+"""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+import aiohttp
+import structlog
+from aiohttp import web
+
+from warmprefix.gateway import headers, intake
+from warmprefix.gateway.exchange import Exchange
+from warmprefix.gateway.faults import CLIENT_LEFT, Fault
+from warmprefix.gateway.pool import Pool
+from warmprefix.gateway.relay import Relay, break_off
+from warmprefix.gateway.routes import Route, error_dialect, find_route
+from warmprefix.gateway.tap import Tap
+from warmprefix.gateway.watchdog import Watchdog
+from warmprefix.pipeline import Call, Pipeline, Plan
+from warmprefix.providers.reply import Reply
+from warmprefix.record import Dialect, Record
+from warmprefix.settings import Settings
+from warmprefix.store.state import State
+
+log = structlog.get_logger()
+
+# The upstream refused the body without acting on it, so the original may follow an edit.
+_BODY_REFUSED = (400, 422)
+
+
+class Handler:
+    def __init__(
+        self,
+        settings: Settings,
+        pipeline: Pipeline,
+        state: State,
+        emit: Callable[[Record], None],
+        pool: Pool,
+        watchdog: Watchdog,
+    ) -> None:
+        self._routes = settings.routes
+        self._limits = settings.limits
+        self._pipeline = pipeline
+        self._state = state
+        self._emit = emit
+        self._pool = pool
+        self._watchdog = watchdog
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        exchange = Exchange(request)
+        try:
+            return await self._serve(exchange)
+        except Fault as fault:
+            return self._fail(exchange, fault)
+        except (asyncio.CancelledError, ConnectionError):
+            # The upstream's connection errors are faults by now, so this one is the client's.
+            if interruption := exchange.absorb_interruption():
+                return self._fail(exchange, interruption)
+            exchange.error = CLIENT_LEFT
+            break_off(request)
+            raise asyncio.CancelledError from None
+        except Exception:
+            log.exception("a request failed inside the proxy", id=exchange.id)
+            message = f"an internal error; see the proxy's log for {exchange.id}."
+            return self._fail(exchange, Fault(500, "proxy_error", message))
+        finally:
+            self._watchdog.release(exchange)
+            self._record(exchange)
+
+    async def _serve(self, exchange: Exchange) -> web.StreamResponse:
+        route = self._admit(exchange)
+        if route.dialect is None:
+            upstream = await self._send_untouched(exchange, route)
+        else:
+            body = await intake.read_body(exchange, self._limits.max_body_bytes)
+            plan = await self._plan(exchange, route, route.dialect, body)
+            upstream = await self._send(exchange, route, plan, body)
+        try:
+            exchange.status = upstream.status
+            relay = Relay(exchange, upstream, self._state)
+            return await relay.run(keep_alive=not self._watchdog.draining)
+        finally:
+            # This closes the connection of a reply not read to its end, which stops the model.
+            upstream.release()
+
+    def _admit(self, exchange: Exchange) -> Route:
+        request = exchange.request
+        route = exchange.route = find_route(request, self._routes)
+        if "websocket" in request.headers.get("upgrade", "").lower():
+            raise Fault(426, "websocket_unsupported", "WebSockets are not relayed; use HTTP.")
+        headers.refuse_repeated_credentials(request.headers)
+        self._watchdog.admit(exchange)
+        return route
+
+    async def _plan(self, exchange: Exchange, route: Route, dialect: Dialect, body: bytes) -> Plan:
+        request = exchange.request
+        plain = await intake.decoded(request, body, self._limits.max_body_bytes)
+        call = Call(
+            id=exchange.id,
+            dialect=dialect,
+            body=plain or b"",
+            headers=request.headers,
+            upstream=route.upstream,
+            tenant=self._tenant(request),
+            mode=headers.mode_of(request.headers, route.upstream.mode),
+            now=exchange.arrived,
+        )
+        plan = exchange.plan = await self._pipeline.prepare(call)
+        if plain is None:
+            plan.record.unanalysed = "undecodable"
+        if plan.refusal is not None:
+            raise Fault(400, "rejected", plan.refusal)
+        return plan
+
+    async def _send(
+        self, exchange: Exchange, route: Route, plan: Plan, original: bytes
+    ) -> aiohttp.ClientResponse:
+        plan.sent()
+        upstream = await self._send_planned(exchange, route, plan, original)
+        if plan.body is not None and upstream.status in _BODY_REFUSED:
+            upstream.release()
+            plan.fall_back()
+            upstream = await self._send_planned(exchange, route, plan, original)
+        exchange.tap = Tap(plan, upstream.status, upstream.headers, self._limits)
+        return upstream
+
+    async def _send_planned(
+        self, exchange: Exchange, route: Route, plan: Plan, original: bytes
+    ) -> aiohttp.ClientResponse:
+        sent = headers.as_planned(exchange.request.headers, plan)
+        body = original if plan.body is None else plan.body
+        return await self._pool.send(
+            exchange, route, sent, body, plan.record.session or exchange.id
+        )
+
+    async def _send_untouched(self, exchange: Exchange, route: Route) -> aiohttp.ClientResponse:
+        request = exchange.request
+        sent = headers.for_upstream(request.headers)
+        if request.content_length is not None:
+            sent["content-length"] = str(request.content_length)
+        intake.invite_body(request)
+        body = partial(intake.stream_body, exchange) if request.body_exists else None
+        return await self._pool.send(exchange, route, sent, body)
+
+    def _fail(self, exchange: Exchange, fault: Fault) -> web.StreamResponse:
+        request, route = exchange.request, exchange.route
+        exchange.error = fault.code
+        if exchange.response is not None:
+            break_off(request)
+            return exchange.response
+        exchange.status = fault.status
+        response = fault.response((route and route.dialect) or error_dialect(request))
+        response.headers["x-warmprefix-request-id"] = exchange.id
+        if exchange.plan is not None:
+            headers.announce(response.headers, exchange.plan.record)
+        if self._watchdog.draining or not request.content.is_eof():
+            response.force_close()
+        return response
+
+    def _record(self, exchange: Exchange) -> None:
+        route, plan = exchange.route, exchange.plan
+        if route is None or route.dialect is None:
+            return
+        try:
+            if plan is not None and not exchange.settled:
+                if exchange.tap is not None:
+                    exchange.tap.close()
+                exchange.settle(plan, exchange.tap.reply if exchange.tap else Reply())
+            self._emit(plan.record if plan else self._unplanned(exchange, route, route.dialect))
+        except Exception:
+            log.exception("a record was lost", id=exchange.id)
+
+    def _unplanned(self, exchange: Exchange, route: Route, dialect: Dialect) -> Record:
+        """The record of a request that ended before its body was analysed."""
+        arrived = datetime.fromtimestamp(exchange.arrived, UTC)
+        record = Record(
+            id=exchange.id,
+            time=arrived.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            upstream=route.upstream.name,
+            dialect=dialect,
+            tenant=self._tenant(exchange.request),
+            mode="off",
+            unanalysed=exchange.error,
+        )
+        exchange.write_outcome(record)
+        return record
+
+    def _tenant(self, request: web.BaseRequest) -> str:
+        return self._pipeline.tenant_of(headers.credential_of(request.headers))

@@ -1,0 +1,135 @@
+"""Passing the upstream's reply to the client as it arrives."""
+
+import socket
+import struct
+import time
+from contextlib import suppress
+
+import aiohttp
+import structlog
+from aiohttp import HttpVersion11, web
+from aiohttp.http import HttpProcessingError
+
+from warmprefix.gateway import headers
+from warmprefix.gateway.exchange import Exchange
+from warmprefix.gateway.faults import STREAM_CUT, Fault
+from warmprefix.gateway.tap import Tap
+from warmprefix.store.state import State
+
+log = structlog.get_logger()
+
+_UPSTREAM_DIED = (aiohttp.ClientError, HttpProcessingError, OSError)
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class Relay:
+    """One reply. Every write is awaited, so a slow client slows the upstream."""
+
+    def __init__(self, exchange: Exchange, upstream: aiohttp.ClientResponse, state: State) -> None:
+        self._exchange = exchange
+        self._upstream = upstream
+        self._state = state
+        self._began = False
+        self._awaits_delta = True
+
+    async def run(self, keep_alive: bool) -> web.StreamResponse:
+        exchange, content, tap = self._exchange, self._upstream.content, self._exchange.tap
+        # A reply that is already here goes out with its head, in one write.
+        chunk = await self._read() if content.is_eof() else b""
+        if chunk and content.at_eof() and not self._ends_by_closing():
+            if tap is not None:
+                chunk = await self._inspect(tap, chunk)
+            response = await self._open(web.Response(body=chunk), keep_alive)
+            await response.write_eof()
+            return response
+
+        response = await self._open(web.StreamResponse(), keep_alive)
+        while True:
+            chunk = chunk or await self._read()
+            ended = content.at_eof()
+            if tap is not None:
+                chunk = await self._inspect(tap, chunk)
+            exchange.wait_on("client")
+            if ended:
+                break
+            if chunk:
+                await response.write(chunk)
+                chunk = b""
+        if tap is not None and tap.cut and self._ends_by_closing():
+            # Our own framing would vouch for an end that the upstream's could not.
+            await response.write(chunk)
+            raise self._died()
+        await response.write_eof(chunk)
+        return response
+
+    async def _read(self) -> bytes:
+        self._exchange.wait_on("upstream")
+        try:
+            return await self._upstream.content.readany()
+        except _UPSTREAM_DIED:
+            raise self._died() from None
+
+    async def _open(self, response: web.StreamResponse, keep_alive: bool) -> web.StreamResponse:
+        exchange, upstream = self._exchange, self._upstream
+        response.set_status(upstream.status, upstream.reason)
+        response.headers.extend(headers.for_client(upstream.headers))
+        if exchange.tap is None:
+            response.headers["x-warmprefix-request-id"] = exchange.id
+        else:
+            headers.announce(response.headers, exchange.tap.plan.record)
+            if exchange.tap.rewrites:
+                headers.forget_original_bytes(response.headers)
+        if not keep_alive:
+            response.force_close()
+        exchange.wait_on("client")
+        await response.prepare(exchange.request)
+        exchange.response = response
+        return response
+
+    async def _inspect(self, tap: Tap, chunk: bytes) -> bytes:
+        """Read a chunk, and if it is the last, store the counts before the client can have it."""
+        exchange = self._exchange
+        ended = self._upstream.content.at_eof()
+        chunk = tap.feed(chunk)
+        if ended:
+            chunk += tap.close()
+        if self._awaits_delta and tap.streamed and tap.succeeded:
+            self._time_opening(tap)
+        if (ended or tap.reply.complete) and not exchange.settled:
+            if tap.cut:
+                exchange.error = STREAM_CUT
+            exchange.settle(tap.plan, tap.reply)
+            exchange.wait_on(None)
+            try:
+                await self._state.flush()
+            except Exception:
+                log.exception("the state could not be flushed", id=exchange.id)
+        return chunk
+
+    def _time_opening(self, tap: Tap) -> None:
+        if not self._began:
+            self._began = True
+            tap.plan.began(time.time())
+        if tap.reply.has_delta:
+            self._awaits_delta = False
+            tap.plan.record.first_delta_ms = self._exchange.elapsed_ms()
+
+    def _ends_by_closing(self) -> bool:
+        framing = self._upstream.headers
+        return "content-length" not in framing and "transfer-encoding" not in framing
+
+    def _died(self) -> Fault:
+        return Fault(502, STREAM_CUT, f"{self._exchange.replica} broke off its reply.")
+
+
+def break_off(request: web.BaseRequest) -> None:
+    """Drop the client's connection, so that half a reply cannot pass for a whole one."""
+    transport = request.transport
+    if transport is None:
+        return
+    if request.version < HttpVersion11:
+        # In HTTP/1.0 an orderly close is how a reply ends, so only a reset shows a break.
+        with suppress(OSError):
+            client = transport.get_extra_info("socket")
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+    transport.abort()

@@ -1,0 +1,52 @@
+"""From a request's path to its upstream, and to the dialect that it is analysed in."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from warmprefix.gateway.faults import Fault
+from warmprefix.record import Dialect
+from warmprefix.settings import Upstream
+
+_ANALYSED: dict[str, Dialect] = {
+    "chat/completions": "chat",
+    "responses": "responses",
+    "messages": "messages",
+}
+
+
+class Route(NamedTuple):
+    upstream: Upstream
+    # What follows `/v1`, and the query, as the client spelled them.
+    path: str
+    query: str
+    # None where the request is relayed without analysis.
+    dialect: Dialect | None
+
+
+def find_route(request: web.BaseRequest, routes: Mapping[str, Upstream]) -> Route:
+    url = request.rel_url
+    name, v1, rest = url.raw_path.partition("/v1/")
+    upstream = routes.get(name.strip("/").lower()) if v1 else None
+    if upstream is None:
+        served = ", ".join(f"/{known}/v1/" if known else "/v1/" for known in routes)
+        message = f"nothing is served at {url.raw_path[:200]!a}. Paths start with {served}."
+        raise Fault(404, "unknown_path", message)
+    dialect = _ANALYSED.get(rest.strip("/")) if request.method == "POST" else None
+    if dialect is None and _has_dot_segment(rest):
+        raise Fault(400, "invalid_path", "a path may not have a '.' or '..' segment.")
+    return Route(upstream, f"/{rest}", url.raw_query_string, dialect)
+
+
+def error_dialect(request: web.BaseRequest) -> Dialect:
+    """Whose error shape the caller expects, on a path that is not analysed."""
+    anthropic = "anthropic-version" in request.headers or "/v1/messages" in request.rel_url.raw_path
+    return "messages" if anthropic else "chat"
+
+
+def _has_dot_segment(raw_path: str) -> bool:
+    # Some servers take a backslash for a slash, and some drop what follows a semicolon.
+    segments = unquote(raw_path).replace("\\", "/").split("/")
+    return any(segment.partition(";")[0] in (".", "..") for segment in segments)

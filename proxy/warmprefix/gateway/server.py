@@ -1,0 +1,123 @@
+"""The two listeners, and the order in which they start and stop."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from warmprefix.gateway.handler import Handler
+from warmprefix.gateway.pool import Pool
+from warmprefix.gateway.watchdog import Watchdog
+from warmprefix.pipeline import Pipeline
+from warmprefix.record import Record
+from warmprefix.settings import Settings
+from warmprefix.store.state import State
+
+# Requests have ended or been told to by then, so this only lets their last bytes out.
+_CLOSE_S = 0.5
+# A fleet of agents connects all at once, and aiohttp's 128 would cost some a second's retry.
+_BACKLOG = 2048
+
+
+def _withhold_request_bytes(entry: logging.LogRecord) -> bool:
+    """aiohttp quotes the line that it could not parse, which may hold a key or a prompt."""
+    error = entry.exc_info[1] if entry.exc_info else None
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        entry.msg, entry.args = "refused malformed HTTP (%s)", (type(error).__name__,)
+        entry.exc_info = None
+    return True
+
+
+_http_log = logging.getLogger("warmprefix.http")
+_http_log.addFilter(_withhold_request_bytes)
+
+
+class Gateway:
+    """The proxy on its port, and health checks on the admin port.
+
+    Routes may be added to `admin_app` until `start`, which also fills in a port given as 0.
+    """
+
+    def __init__(
+        self, settings: Settings, pipeline: Pipeline, state: State, emit: Callable[[Record], None]
+    ) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._state = state
+        self._emit = emit
+        self._running = AsyncExitStack()
+        self._ready = False
+        self.port = settings.port
+        self.admin_port = settings.admin_port
+        self.admin_app = web.Application()
+        self.admin_app.router.add_get("/healthz", self._healthz)
+        self.admin_app.router.add_get("/readyz", self._readyz)
+
+    async def start(self) -> None:
+        """Listen on both ports, or on neither and raise an OSError that names the port."""
+        async with AsyncExitStack() as stack:
+            await self._start_admin(stack)
+            await self._start_proxy(stack)
+            self._running = stack.pop_all()
+        self._ready = True
+
+    async def stop(self) -> None:
+        """Fail readiness, stop listening, let open requests finish, then close the rest."""
+        self._ready = False
+        await self._running.aclose()
+
+    async def _start_admin(self, stack: AsyncExitStack) -> None:
+        runner = web.AppRunner(
+            self.admin_app, access_log=None, logger=_http_log, shutdown_timeout=_CLOSE_S
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        await _listen(runner, self._settings.admin_host, self.admin_port, "--admin-port")
+        self.admin_port = runner.addresses[0][1]
+
+    async def _start_proxy(self, stack: AsyncExitStack) -> None:
+        settings, limits = self._settings, self._settings.limits
+        pool = Pool(settings.routes.values(), limits)
+        stack.push_async_callback(pool.close)
+        watchdog = Watchdog(limits)
+        stack.callback(asyncio.create_task(watchdog.run()).cancel)
+        handler = Handler(settings, self._pipeline, self._state, self._emit, pool, watchdog)
+        server = web.Server(
+            handler.handle,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,
+            logger=_http_log,
+            max_line_size=limits.max_header_bytes,
+            max_field_size=limits.max_header_bytes,
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=_CLOSE_S)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        site = await _listen(runner, settings.host, self.port, "--port")
+        self.port = runner.addresses[0][1]
+        stack.push_async_callback(watchdog.drain)
+        stack.push_async_callback(site.stop)
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        return web.json_response({"status": "ok"})
+
+    async def _readyz(self, request: web.Request) -> web.Response:
+        if self._ready:
+            return web.json_response({"status": "ready"})
+        return web.json_response({"status": "not ready"}, status=503)
+
+
+async def _listen(runner: web.BaseRunner, host: str, port: int, flag: str) -> web.TCPSite:
+    site = web.TCPSite(runner, host, port, backlog=_BACKLOG)
+    try:
+        await site.start()
+    except OSError as error:
+        # The resolver's codes are negative, and only its own text explains them.
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+        raise OSError(f"cannot listen on {host}:{port} ({flag}): {reason}") from error
+    return site

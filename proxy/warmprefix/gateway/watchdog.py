@@ -1,0 +1,64 @@
+"""The open requests: how many there may be, and how long each may be silent.
+
+One sweep over all of them stands in for a timer on every read and write.
+"""
+
+import asyncio
+
+from warmprefix.gateway.exchange import Exchange
+from warmprefix.gateway.faults import Fault
+from warmprefix.settings.limits import Limits
+
+# A timeout fires late by at most one sweep: a quarter of the shortest, and never over a second.
+_SWEEPS_PER_TIMEOUT = 4
+_LONGEST_SWEEP_S = 1.0
+
+
+class Watchdog:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._open: set[Exchange] = set()
+        self._emptied = asyncio.Event()
+        self.draining = False
+
+    def admit(self, exchange: Exchange) -> None:
+        limit = self._limits.max_open_requests
+        if len(self._open) >= limit:
+            message = f"{limit} requests are already open (limits.max_open_requests)."
+            raise Fault(503, "overloaded", message)
+        self._open.add(exchange)
+
+    def release(self, exchange: Exchange) -> None:
+        self._open.discard(exchange)
+        if self.draining and not self._open:
+            self._emptied.set()
+
+    async def run(self) -> None:
+        shortest_s = min(self._limits.client_stall_s, self._limits.read_timeout_s)
+        period_s = min(shortest_s / _SWEEPS_PER_TIMEOUT, _LONGEST_SWEEP_S)
+        while True:
+            await asyncio.sleep(period_s)
+            for exchange in self._open:
+                self._check(exchange)
+                exchange.quiet_s += period_s
+
+    async def drain(self) -> None:
+        """Let the open requests finish, and end those that outlast `shutdown_s`."""
+        self.draining = True
+        try:
+            async with asyncio.timeout(self._limits.shutdown_s):
+                while self._open:
+                    self._emptied.clear()
+                    await self._emptied.wait()
+        except TimeoutError:
+            for exchange in self._open:
+                exchange.interrupt(Fault(503, "shutdown", "the proxy is shutting down."))
+
+    def _check(self, exchange: Exchange) -> None:
+        stall_s, read_s = self._limits.client_stall_s, self._limits.read_timeout_s
+        if exchange.waiting_on == "client" and exchange.quiet_s >= stall_s:
+            message = f"the request stalled for {stall_s:g} s (limits.client_stall_s)."
+            exchange.interrupt(Fault(408, "client_stalled", message))
+        elif exchange.waiting_on == "upstream" and exchange.quiet_s >= read_s:
+            message = f"{exchange.replica} was silent for {read_s:g} s (limits.read_timeout_s)."
+            exchange.interrupt(Fault(504, "upstream_timeout", message))
