@@ -3,6 +3,7 @@
 Unknown values are None: a count that was not reported is never zero.
 """
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
@@ -90,3 +91,8 @@ class Record(msgspec.Struct, kw_only=True):
     cost_usd: float | None = None
     saved_usd: float | None = None
     lost_usd: float | None = None
+
+
+def iso_time(unix_seconds: float) -> str:
+    moment = datetime.fromtimestamp(unix_seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

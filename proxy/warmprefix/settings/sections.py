@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 # From the most stable to the least.
 Tier = Literal["deploy", "episode", "clock", "memory", "turn"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
+STABLE_TIERS: tuple[Tier, ...] = ("deploy", "episode")
 
 
 def compile_pattern(pattern: str) -> "re2._Regexp":
@@ -52,4 +53,4 @@ class SectionRule(BaseModel):
 
     @property
     def moves(self) -> bool:
-        return self.tier not in ("deploy", "episode") if self.move is None else self.move
+        return self.tier not in STABLE_TIERS if self.move is None else self.move

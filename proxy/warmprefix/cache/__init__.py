@@ -1,0 +1,1 @@
+"""Recognises the conversation, predicts the hit and explains the miss. No I/O happens here."""

@@ -1,0 +1,147 @@
+"""The marks that a request leaves, by which the next one in its conversation finds it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from warmprefix.cache.keys import CONVERSATION_TTL_S, Keys, Kind, Write
+from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.openings import gist_of
+
+# A predecessor nearly always ends just before the last reply. The two places before that cover
+# requests that failed or went around the proxy.
+_REPLIES_SEARCHED = 3
+
+
+class Turn(msgspec.Struct, array_like=True, gc=False):
+    """An anchor's value: what a conversation carries from one request to the next."""
+
+    # The request's own digest, and the slot that holds its branch's snapshot.
+    tip: bytes
+    slot: bytes
+    conversation: str
+    session: str
+    cache_key: str
+    time: float
+    # How many requests of the conversation came before it, and how many messages it had.
+    depth: int
+    length: int
+    # The prompt that went upstream was not the client's.
+    edited: bool
+    # Keys of the learned sections that were moved, and whether each stays with the question.
+    moved: dict[int, bool]
+    # The digest, element and block of its checkpoints. The first is its end, the second its head.
+    points: list[tuple[bytes, int, int]]
+
+
+unpack_turn = msgspec.msgpack.Decoder(Turn).decode
+
+
+class Probe(NamedTuple):
+    key: bytes
+    kind: Kind
+    # The element at which the anchored request would have ended.
+    position: int
+
+
+class Anchors:
+    """Anchors follow the history and leave the head out, apart from the exact one."""
+
+    def __init__(self, prompt: Prompt, keys: Keys, scope: str, kind_of_app: str) -> None:
+        self._prompt, self._keys, self._scope, self._app = prompt, keys, scope, kind_of_app
+        self._seed = keys.salt(scope, prompt.grammar.dialect)
+        elements = prompt.elements
+        self.start, self.end = prompt.head_end, len(elements)
+        # A reply that the client began for the model comes back completed, so it is left out.
+        while self.end > self.start + 1 and elements[self.end - 1].role == "assistant":
+            self.end -= 1
+        self._spelled = b"".join([element.spelled for element in elements])
+        self._cores = [element.core for element in elements]
+        self._previous_response = ""
+        if prompt.continues_upstream:
+            self._previous_response = str(prompt.value("previous_response_id") or "")
+        self._settings = b"".join(
+            (prompt.model.encode(), self._previous_response.encode(), *prompt.settings.values())
+        )
+        self.tip = self._exact(self.end)
+        # Where each of the latest replies starts, newest first.
+        self.replies = self._find_replies()
+
+    def probes(self) -> list[Probe]:
+        """What to look up, the best evidence first."""
+        found = []
+        if self._prompt.continues_upstream:
+            key = self.response_key(self._previous_response)
+            found.append(Probe(key, Kind.RESPONSE_ANCHOR, self.start))
+        else:
+            found.append(self._probe(Kind.EXACT_ANCHOR, self.tip, self.end))
+            for rank, position in enumerate(self.replies):
+                found.append(self._probe(Kind.EXACT_ANCHOR, self._exact(position), position))
+                found.append(self._probe(Kind.HISTORY_ANCHOR, self._history(position), position))
+                if rank < 2:
+                    for digest in self._messages(position):
+                        found.append(self._probe(Kind.MESSAGE_ANCHOR, digest, position))
+        if self._scope:
+            found.append(Probe(self._client_key(), Kind.CLIENT_ANCHOR, self.start))
+        return found
+
+    def writes(self, turn: bytes, *, is_side_call: bool) -> list[Write]:
+        of = self._keys.of
+        keys = [of(Kind.EXACT_ANCHOR, self.tip)]
+        if not self._prompt.continues_upstream:
+            keys.append(of(Kind.HISTORY_ANCHOR, self._history(self.end)))
+            # A side call borrows another conversation's messages, and must not claim them.
+            if not is_side_call:
+                keys += [of(Kind.MESSAGE_ANCHOR, digest) for digest in self._messages(self.end)]
+        if self._scope:
+            keys.append(self._client_key())
+        return [Write(key, turn, CONVERSATION_TTL_S) for key in keys]
+
+    def response_key(self, response_id: str) -> bytes:
+        return self._keys.named(Kind.RESPONSE_ANCHOR, response_id)
+
+    def _client_key(self) -> bytes:
+        app = "" if self._prompt.continues_upstream else self._app
+        return self._keys.named(Kind.CLIENT_ANCHOR, self._scope, app)
+
+    def _probe(self, kind: Kind, digest: bytes, position: int) -> Probe:
+        return Probe(self._keys.of(kind, digest), kind, position)
+
+    def _exact(self, position: int) -> bytes:
+        return xxh3_64_digest(self._settings + self._spelled[: 8 * position], self._seed)
+
+    def _history(self, position: int) -> bytes:
+        history = b"".join(self._cores[self.start : position])
+        return xxh3_64_digest(self._app.encode() + history, self._seed)
+
+    def _messages(self, position: int) -> Iterator[bytes]:
+        """The last message, and the last reply or else the first question's gist.
+
+        Either can be edited later, or be as common as "yes", but seldom both.
+        """
+        elements = self._prompt.elements
+        if position > self.start:
+            yield xxh3_64_digest(self._cores[position - 1], self._seed)
+        first_user = self._first_user()
+        earlier = range(position - 1, first_user - 1, -1)
+        reply = next((i for i in earlier if elements[i].role == "assistant" and self._cores[i]), 0)
+        if reply:
+            yield xxh3_64_digest(self._cores[reply], self._seed)
+        elif gist := next(filter(None, (gist_of(self._prompt, i) for i in earlier[:3])), None):
+            yield xxh3_64_digest(gist, self._seed)
+
+    def _first_user(self) -> int:
+        elements = self._prompt.elements
+        indexes = range(self.start, self.end)
+        return next((i for i in indexes if elements[i].role in ("user", "tool")), self.end)
+
+    def _find_replies(self) -> list[int]:
+        elements, replies = self._prompt.elements, []
+        for index in range(self.end - 1, self._first_user(), -1):
+            if elements[index].role == "assistant" and elements[index - 1].role != "assistant":
+                replies.append(index)
+                if len(replies) == _REPLIES_SEARCHED:
+                    break
+        return replies

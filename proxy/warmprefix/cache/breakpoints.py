@@ -1,0 +1,71 @@
+"""Where a request asks a breakpoint cache to write, and for how long."""
+
+import re
+from dataclasses import replace
+
+from warmprefix.cache.chain import Chain, Point
+from warmprefix.prompt.blocks import marker_of
+from warmprefix.prompt.model import Prompt
+from warmprefix.providers.rules import CacheRules
+
+_DURATION = re.compile(r"(\d{1,6})([smh])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def seconds(ttl: object, default: float) -> float:
+    match = _DURATION.fullmatch(ttl) if isinstance(ttl, str) else None
+    return int(match[1]) * _SECONDS[match[2]] if match else default
+
+
+def cache_option(prompt: Prompt, name: str) -> object:
+    options = prompt.value("prompt_cache_options")
+    return options.get(name) if isinstance(options, dict) else None
+
+
+def automatic_marker(prompt: Prompt) -> str | None:
+    """The lifetime in a top-level `cache_control`, which marks the last block."""
+    return marker_of({"cache_control": prompt.value("cache_control")})
+
+
+def has_markers(prompt: Prompt) -> bool:
+    return (
+        any(element.markers for element in prompt.elements)
+        or automatic_marker(prompt) is not None
+        or cache_option(prompt, "mode") == "explicit"
+    )
+
+
+def rules_in_force(rules: CacheRules, prompt: Prompt) -> CacheRules:
+    """The model's rules, as this request's own cache settings alter them."""
+    if rules.marker and rules.matching != "breakpoint" and has_markers(prompt):
+        rules = replace(rules, matching="breakpoint", step_tokens=1)
+    if "prompt_cache_options" in prompt.fields or "prompt_cache_retention" in prompt.fields:
+        asked = cache_option(prompt, "ttl") or prompt.value("prompt_cache_retention")
+        rules = replace(
+            rules,
+            lifetime_s=seconds(asked, rules.lifetime_s),
+            implicit_breakpoint=rules.implicit_breakpoint
+            and cache_option(prompt, "mode") != "explicit",
+        )
+    return rules
+
+
+def find_breakpoints(chain: Chain, rules: CacheRules) -> dict[Point, float]:
+    """Each breakpoint, with the lifetime of what is written there."""
+    if rules.matching != "breakpoint":
+        return {}
+    elements = chain.prompt.elements
+    marked = [
+        (index, block, ttl)
+        for index, element in enumerate(elements)
+        if element.markers
+        for block, ttl in element.markers
+    ]
+    found = {
+        chain.at(index, block): seconds(ttl, rules.lifetime_s)
+        for index, block, ttl in marked[-rules.max_markers - 1 :]
+    }
+    automatic = automatic_marker(chain.prompt)
+    if automatic is not None or rules.implicit_breakpoint:
+        found.setdefault(chain.end, seconds(automatic, rules.lifetime_s))
+    return found

@@ -1,0 +1,65 @@
+"""What is known of a prefix, and which prefixes of a prompt are worth knowing."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from warmprefix.cache.chain import Chain, Point
+
+# Elements at each end of the history: a shared preamble or examples, and a branch's fork.
+_EDGE_ELEMENTS = 4
+_SYSTEM_ELEMENTS = 4
+# Texts that are cut inside, the heaviest first. Each gives up to twenty points.
+_CUT_TEXTS = 2
+_MIN_CUT_WEIGHT = 160
+
+
+class Checkpoint(msgspec.Struct, array_like=True, gc=False):
+    # The prefix's length. A reply's own count is exact, and the rest are estimates.
+    tokens: int
+    is_exact: bool
+    # The conversation that had it first, or "" once a second one has.
+    owner: str
+    seen_at: float
+    # The provider holds it from this time for `lifetime` seconds. Zero if it never has.
+    warm_at: float = 0
+    lifetime: float = 0
+    # A request that will write it is in flight, and its reply has not begun.
+    is_pending: bool = False
+    served_by: str | None = None
+    # Of the reply to the request that ended here.
+    reply_tokens: int = 0
+    reasoning_tokens: int = 0
+    reply_digest: bytes | None = None
+
+    def is_warm(self, now: float) -> bool:
+        return self.warm_at > 0 and now - self.warm_at <= self.lifetime
+
+
+Known = dict[bytes, Checkpoint]
+unpack_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
+
+
+def choose_points(chain: Chain, required: Iterable[Point], *, thorough: bool) -> list[Point]:
+    """A capped set of prefixes, shallowest first.
+
+    A prompt that extends an earlier one needs few. Any other may share an opening with any
+    request of the tenant's, so it is searched `thorough`ly.
+    """
+    prompt = chain.prompt
+    size = len(prompt.elements)
+    indexes = {chain.head_end - 1, size - 2, size - 1}
+    points = set(required)
+    if thorough:
+        indexes.add(prompt.tools_end - 1)
+        indexes.update(range(prompt.tools_end, chain.head_end)[:_SYSTEM_ELEMENTS])
+        history = range(chain.head_end, size)
+        indexes.update(history[:_EDGE_ELEMENTS], history[-_EDGE_ELEMENTS:])
+        texts = {*prompt.outlined, size - 1} - {*range(prompt.tools_end)}
+        for index in sorted(texts, key=lambda i: -prompt.elements[i].weight)[:_CUT_TEXTS]:
+            if prompt.elements[index].weight >= _MIN_CUT_WEIGHT:
+                points.update(chain.within(index, *cut) for cut in prompt.cuts(index))
+            blocks = range(len(prompt.elements[index].block_ends))
+            points.update(chain.at(index, block) for block in blocks[-_EDGE_ELEMENTS:])
+    points.update(chain.at(index) for index in indexes if index >= 0)
+    return sorted(points)

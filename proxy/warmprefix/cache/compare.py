@@ -1,0 +1,62 @@
+"""How much two prompts have in common, from their sketches."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from warmprefix.prompt.blocks import Grammar
+from warmprefix.prompt.outline import Outline, table
+from warmprefix.prompt.sketch import Sketch
+
+# Times and ids change at their end, and mostly end their line.
+_SHARE_OF_RESTAMPED_LINE = 0.8
+
+
+def common_length(old: Sequence[object], new: Sequence[object]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
+
+
+def changed_settings(old: Sketch, new: Sketch, names: Sequence[str]) -> list[str]:
+    return [name for name in names if old.settings.get(name) != new.settings.get(name)]
+
+
+def _shared_opening(old: Outline, new: Outline) -> int:
+    line = common_length(table(old.lines), table(new.lines))
+    weight = new.weight_of(0, line)
+    if table(old.shapes)[line : line + 1] == table(new.shapes)[line : line + 1]:
+        weight += int(new.weight_of(line, line + 1) * _SHARE_OF_RESTAMPED_LINE)
+    return weight
+
+
+def shared_weight(old: Sketch, new: Sketch, grammar: Grammar) -> int:
+    """The weight of the longest common prefix, to the line where there are outlines."""
+    if old.model != new.model or changed_settings(old, new, grammar.settings):
+        return 0
+    index = common_length([s.digest for s in old.segments], [s.digest for s in new.segments])
+    if index >= new.head_end and changed_settings(old, new, grammar.history_settings):
+        return sum(segment.weight for segment in new.segments[: new.head_end])
+    weight = sum(segment.weight for segment in new.segments[:index])
+    before, after = old.outlines.get(index), new.outlines.get(index)
+    if before and after and old.segments[index].role == new.segments[index].role:
+        segment = new.segments[index]
+        header = max(0, segment.weight - after.weight_of(0, len(after.lines)))
+        weight += min(min(header, 16) + _shared_opening(before, after), segment.weight)
+    return weight
+
+
+def _system_lines(sketch: Sketch) -> Counter[int]:
+    weights: Counter[int] = Counter()
+    for index in range(sketch.tools_end, sketch.head_end):
+        if outline := sketch.outlines.get(index):
+            for shape, weight in zip(table(outline.shapes), table(outline.weights), strict=True):
+                weights[shape] += weight
+        else:
+            weights[hash(sketch.segments[index].digest)] += sketch.segments[index].weight
+    return weights
+
+
+def system_likeness(old: Sketch, new: Sketch) -> float:
+    """The share of the longer system text that is in both, whatever its times and ids."""
+    before, after = _system_lines(old), _system_lines(new)
+    longer = max(before.total(), after.total())
+    return (before & after).total() / longer if longer else 1.0

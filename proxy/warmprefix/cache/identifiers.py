@@ -1,0 +1,73 @@
+"""The client's own name for a conversation, wherever it puts one."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from warmprefix.prompt.model import Prompt
+
+# Left out on purpose: x-client-request-id changes with every request for most clients, and
+# x-parent-session-id names another conversation.
+_SESSION_HEADERS = (
+    "x-session-affinity",
+    "x-opencode-session",
+    "x-claude-code-session-id",
+    "session-id",
+    "session_id",
+    "x-openwebui-chat-id",
+    "x-conversation-id",
+    "x-task-id",
+    "x-grok-conv-id",
+    "x-amp-thread-id",
+    "helicone-session-id",
+    "thread-id",
+)
+# These tell apart the subagents of one session.
+_THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id")
+# From any other client, metadata.user_id names a person.
+_CLAUDE_CODE_SESSION = re.compile(r'"session_id"\s*:\s*"([^"]+)"|_session_([0-9a-fA-F-]{36})$')
+
+
+@dataclass(frozen=True, slots=True)
+class ClientIdentity:
+    # The value to keep the provider's affinity by.
+    session: str | None
+    # Requests under different scopes are never one conversation. Empty without an identifier.
+    scope: str
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, dict):
+        value = value.get("id")
+    return value if isinstance(value, str) and value.strip() else None
+
+
+def _body_identifier(prompt: Prompt) -> str | None:
+    metadata = prompt.value("metadata")
+    user = _text(metadata.get("user_id")) if isinstance(metadata, dict) else None
+    if user and (match := _CLAUDE_CODE_SESSION.search(user)):
+        return match[1] or match[2]
+    return _text(prompt.value("litellm_session_id")) or _text(prompt.value("conversation"))
+
+
+def client_identity(
+    prompt: Prompt, headers: Mapping[str, str], affinity_header: str | None, extra: Sequence[str]
+) -> ClientIdentity:
+    """Identifiers rank as OpenRouter ranks them, so an injected header never outranks one."""
+    native = (
+        _text(prompt.value("session_id"))
+        or headers.get(affinity_header or "x-session-id")
+        or headers.get("x-session-id")
+    )
+    named = (
+        native
+        or next(filter(None, map(headers.get, (*extra, *_SESSION_HEADERS))), None)
+        or _body_identifier(prompt)
+    )
+    # A cache key may name a shared prefix, so it sets the session but no scope.
+    session = native or _text(prompt.value("prompt_cache_key")) or named
+    if named is None:
+        return ClientIdentity(session, "")
+    return ClientIdentity(
+        session, "\0".join((named, *(headers.get(x, "") for x in _THREAD_HEADERS)))
+    )

@@ -1,0 +1,63 @@
+"""The names and lifetimes of all that is remembered."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+# Part of every key. A change to what a key's value means needs a new version.
+FORMAT_VERSION = b"1"
+# Long enough to call a miss after a night's pause an expiry, not a new conversation.
+CONVERSATION_TTL_S = 24 * 3600
+APPLICATION_TTL_S = 7 * 24 * 3600
+
+
+class Kind(bytes, Enum):
+    EXACT_ANCHOR = b"e"
+    HISTORY_ANCHOR = b"h"
+    MESSAGE_ANCHOR = b"m"
+    CLIENT_ANCHOR = b"i"
+    RESPONSE_ANCHOR = b"r"
+    SNAPSHOT = b"s"
+    CHECKPOINT = b"c"
+    APPLICATION = b"a"
+    APPLICATION_HEAD = b"d"
+    COUNTER = b"n"
+    SCALE = b"t"
+    REFUSED_EDITS = b"x"
+    WARNED = b"w"
+
+
+class Write(NamedTuple):
+    key: bytes
+    value: bytes
+    ttl: float
+    if_absent: bool = False
+
+
+class Count(NamedTuple):
+    key: bytes
+    amount: int
+    ttl: float
+
+
+class Keys:
+    """Keys of one tenant. Each starts from the tenant, so none can match another's."""
+
+    __slots__ = ("_prefix", "seed")
+
+    def __init__(self, tenant: bytes, seed: int) -> None:
+        self._prefix = FORMAT_VERSION + tenant
+        self.seed = seed
+
+    def of(self, kind: Kind, digest: bytes) -> bytes:
+        return self._prefix + kind + digest
+
+    def named(self, kind: Kind, *names: str) -> bytes:
+        return self._prefix + kind + self.digest(*names)
+
+    def digest(self, *names: str) -> bytes:
+        return xxh3_64_digest("\0".join(names).encode(errors="replace"), self.seed)
+
+    def salt(self, *names: str) -> int:
+        return xxh3_64_intdigest("\0".join(names).encode(errors="replace"), self.seed)

@@ -1,0 +1,134 @@
+"""Says how much of a prompt the provider will read from its cache, before it is sent."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from warmprefix.cache.chain import INSIDE_TEXT, LAST_BLOCK, Chain, Point
+from warmprefix.cache.checkpoints import Checkpoint, Known
+from warmprefix.cache.echo import echo_at, echoes_reasoning, reply_span
+from warmprefix.cache.scale import Scale
+from warmprefix.providers.rules import CacheRules
+from warmprefix.record import Shortfall
+
+
+class Match(NamedTuple):
+    """A prefix that an earlier request had too."""
+
+    tokens: int
+    weight: int
+    checkpoint: Checkpoint
+    # None if it was found by comparing with the predecessor, between two checkpoints.
+    point: Point | None
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    total_tokens: int
+    shared_tokens: int
+    cached_tokens: int
+    # The longest match, and the one that will be read.
+    shared: Match | None
+    read: Match | None
+    # Why the longest match will not be read.
+    obstacle: Shortfall | None
+
+
+def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint, scale: Scale) -> int:
+    """What an engine that keeps its own reply gains when the client sends that reply back."""
+    prompt, start = chain.prompt, point.element + 1
+    span = reply_span(prompt, start)
+    if point.block != LAST_BLOCK or not span or checkpoint.reply_digest is None:
+        return 0
+    if checkpoint.reasoning_tokens and not echoes_reasoning(prompt, start):
+        return 0
+    if checkpoint.reply_digest != echo_at(prompt, start):
+        return 0
+    # Tool calls can be rendered otherwise than they were generated, but not much longer.
+    return min(
+        checkpoint.reply_tokens, 2 * scale.tokens_in(chain.at(span[-1]).weight - point.weight)
+    )
+
+
+def find_matches(
+    chain: Chain, points: list[Point], known: Known, rules: CacheRules, scale: Scale
+) -> list[Match]:
+    matches = []
+    for point in points:
+        if checkpoint := known.get(point.digest):
+            tokens = checkpoint.tokens
+            if rules.keeps_reply:
+                tokens += _echoed_tokens(chain, point, checkpoint, scale)
+            matches.append(Match(tokens, point.weight, checkpoint, point))
+    return matches
+
+
+def _obstacle(
+    match: Match, chain: Chain, breakpoints: dict[Point, float], rules: CacheRules, now: float
+) -> Shortfall | None:
+    checkpoint, point = match.checkpoint, match.point
+    if not checkpoint.warm_at and checkpoint.is_pending:
+        return "concurrent"
+    if rules.matching == "breakpoint":
+        later = [b for b in breakpoints if b.weight >= match.weight]
+        if not checkpoint.warm_at or point is None or point.block == INSIDE_TEXT or not later:
+            return "unmarked"
+        if (
+            not rules.implicit_breakpoint
+            and _lookback(chain, point, min(later)) >= rules.lookback_blocks
+        ):
+            return "lookback"
+    elif not checkpoint.warm_at or (rules.matching == "stored_unit" and point is None):
+        # A stored-unit cache saves a shared opening only once it has seen two prompts part there.
+        return "cold"
+    return None if checkpoint.is_warm(now) else "expired"
+
+
+def _lookback(chain: Chain, point: Point, breakpoint_: Point) -> int:
+    blocks = chain.blocks_between(point, breakpoint_)
+    if chain.prompt.grammar.dialect == "messages":
+        # Anthropic counts a run of results as one position, and likewise their calls.
+        between = chain.prompt.elements[point.element + 1 : breakpoint_.element + 1]
+        blocks -= sum(2 * (len(e.block_ends) - 1) for e in between if e.role == "tool")
+    return blocks
+
+
+def _total_tokens(chain: Chain, matches: list[Match], scale: Scale) -> int:
+    anchor = max(
+        (match for match in matches if match.point),
+        key=lambda match: (match.checkpoint.is_exact, match.weight),
+        default=None,
+    )
+    if anchor is None:
+        return scale.tokens_in(chain.weight)
+    return anchor.checkpoint.tokens + scale.tokens_in(chain.weight - anchor.weight)
+
+
+def predict(
+    chain: Chain,
+    matches: list[Match],
+    breakpoints: dict[Point, float],
+    rules: CacheRules,
+    scale: Scale,
+    now: float,
+) -> Prediction:
+    total = _total_tokens(chain, matches, scale)
+    ranked = sorted(matches, key=lambda match: match.weight, reverse=True)
+    if not ranked:
+        return Prediction(total, 0, 0, None, None, None)
+    obstacles = [_obstacle(match, chain, breakpoints, rules, now) for match in ranked]
+    readable = [
+        match for match, obstacle in zip(ranked, obstacles, strict=True) if obstacle is None
+    ]
+    read = max(readable, key=lambda match: match.tokens, default=None)
+    shared = max(ranked, key=lambda match: match.tokens)
+    total = max(total, shared.tokens)
+    cached = 0
+    if read and read.tokens >= rules.minimum_tokens:
+        # The last token is always computed again, to start the reply from.
+        cached = min(read.tokens, total - 1) // rules.step_tokens * rules.step_tokens
+    obstacle = None
+    if read is not shared:
+        missed = [o for m, o in zip(ranked, obstacles, strict=True) if o and m.tokens > cached]
+        # A prefix that was marked says more than a longer one that was not.
+        obstacle = next((o for o in missed if o != "unmarked"), missed[0] if missed else None)
+    return Prediction(total, shared.tokens, max(cached, 0), shared, read, obstacle)

@@ -1,0 +1,137 @@
+"""What a request teaches about the provider's cache: when sent, once begun, and when answered."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from warmprefix.cache.chain import Chain, Point
+from warmprefix.cache.checkpoints import Checkpoint, Known
+from warmprefix.cache.echo import echo_digest
+from warmprefix.cache.predict import Prediction
+from warmprefix.cache.scale import Scale
+from warmprefix.providers.reply import Reply
+from warmprefix.providers.rules import CacheRules
+
+# A prefix that every request shares is rewritten once in this share of its lifetime.
+_REFRESH_SHARE = 0.05
+
+
+@dataclass(slots=True)
+class Footprint:
+    """The prefixes of one sent prompt."""
+
+    chain: Chain
+    points: list[Point]
+    breakpoints: dict[Point, float]
+    known: Known
+    rules: CacheRules
+    scale: Scale
+    prediction: Prediction
+    conversation: str
+    sent_at: float
+
+    def pending(self) -> Known:
+        """Checkpoints for parallel requests to find: the deepest that no request has had."""
+        fresh = [point for point in self.points if point.digest not in self.known]
+        telling = {self.chain.head, self.chain.end, *self.breakpoints}
+        if not self.prediction.read:
+            telling.update(fresh[-6:])
+        total = self.prediction.total_tokens
+        return {
+            point.digest: Checkpoint(
+                self.scale.position(point.weight, self.chain.weight, total),
+                is_exact=False,
+                owner=self.conversation,
+                seen_at=self.sent_at,
+                is_pending=self._lifetime(point, total) > 0,
+            )
+            for point in fresh
+            if point in telling
+        }
+
+    def answered(self, reply: Reply, now: float) -> tuple[Known, Scale]:
+        """Checkpoints after a reply, which may have reported nothing yet."""
+        total = reply.input_tokens or self.prediction.total_tokens
+        base = self._base()
+        scale = self.scale
+        if reply.input_tokens and not self.chain.prompt.continues_upstream:
+            scale = scale.learn(self.chain.weight - base[0], total - base[1])
+        # Anthropic's clock starts with the request.
+        warm_at = self.sent_at if self.rules.marker == "cache_control" else now
+        last_breakpoint = max(self.breakpoints, default=None)
+
+        checkpoints = {}
+        for point in self.points:
+            old = self.known.get(point.digest)
+            is_end = point == self.chain.end
+            if old is None:
+                tokens = self._position(point, base, total, scale)
+                new = Checkpoint(tokens, False, self.conversation, now)
+            else:
+                owner = old.owner if old.owner == self.conversation else ""
+                new = replace(old, owner=owner, seen_at=now, is_pending=False)
+                if old.is_pending or not old.is_exact:
+                    new.tokens = self._position(point, base, total, scale)
+            if is_end:
+                self._describe_end(new, reply, total)
+            if point == last_breakpoint and not is_end:
+                through = (reply.cached_tokens or 0) + (reply.cache_write_tokens or 0)
+                if reply.cache_write_tokens is not None and 0 < through <= total:
+                    new.tokens, new.is_exact = through, True
+            if lifetime := self._lifetime(point, new.tokens):
+                new.warm_at, new.lifetime, new.served_by = warm_at, lifetime, reply.served_by
+            if is_end or old is None or self._is_worth_rewriting(old, new):
+                checkpoints[point.digest] = new
+        return checkpoints, scale
+
+    def _base(self) -> tuple[int, int]:
+        """The weight and tokens of the deepest prefix whose count was reported."""
+        for point in reversed(self.points[:-1]):
+            if (checkpoint := self.known.get(point.digest)) and checkpoint.is_exact:
+                return point.weight, checkpoint.tokens
+        return 0, 0
+
+    def _position(self, point: Point, base: tuple[int, int], total: int, scale: Scale) -> int:
+        weight, tokens = base
+        if self.chain.prompt.continues_upstream and point.element < self.chain.head_end:
+            return scale.tokens_in(point.weight)
+        if point.weight <= weight:
+            return scale.position(point.weight, weight, tokens)
+        if total <= tokens:
+            return scale.position(point.weight, self.chain.weight, total)
+        return tokens + scale.position(
+            point.weight - weight, self.chain.weight - weight, total - tokens
+        )
+
+    def _describe_end(self, end: Checkpoint, reply: Reply, total: int) -> None:
+        end.tokens, end.is_exact = total, bool(reply.input_tokens)
+        end.served_by = reply.served_by
+        if reply.output_tokens is not None or reply.text:
+            text = reply.text.encode(errors="replace")
+            end.reply_digest = echo_digest(text, self.chain.prompt.analyser.seed)
+            end.reply_tokens = reply.output_tokens or self.scale.tokens_in(len(text))
+            end.reasoning_tokens = reply.reasoning_tokens or int(reply.has_reasoning)
+
+    def _lifetime(self, point: Point, tokens: int) -> float:
+        """How long this request leaves a prefix warm, if at all."""
+        rules, read = self.rules, self.prediction.read
+        old = self.known.get(point.digest)
+        if rules.matching == "block":
+            return rules.lifetime_s
+        if rules.matching == "stored_unit":
+            parted_here = old is not None and point == self._deepest_known()
+            is_unit = point == self.chain.end or parted_here or (old and old.warm_at)
+            return rules.lifetime_s if is_unit else 0
+        if old and read and read.point == point:
+            return max(old.lifetime, self.breakpoints.get(point, 0))
+        return self.breakpoints.get(point, 0) if tokens >= rules.minimum_tokens else 0
+
+    def _deepest_known(self) -> Point | None:
+        return next((p for p in reversed(self.points) if p.digest in self.known), None)
+
+    def _is_worth_rewriting(self, old: Checkpoint, new: Checkpoint) -> bool:
+        return (
+            new.seen_at - old.seen_at > self.rules.lifetime_s * _REFRESH_SHARE
+            or old.is_pending
+            or (old.owner, old.lifetime, old.is_exact) != (new.owner, new.lifetime, new.is_exact)
+        )

@@ -1,0 +1,16 @@
+"""The digests of a branch's latest request. Its successor overwrites them."""
+
+import msgspec
+
+
+class Snapshot(msgspec.Struct, array_like=True):
+    tip: bytes
+    time: float
+    # Packed sketches, unpacked only when something has changed. `sent` is empty if the same.
+    client: bytes
+    sent: bytes
+    # The weight of the sent prompt ahead of any moved text.
+    stable_weight: int
+
+
+unpack_snapshot = msgspec.msgpack.Decoder(Snapshot).decode

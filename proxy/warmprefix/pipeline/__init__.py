@@ -1,0 +1,7 @@
+"""Runs the stages from read to predict, with the store's two reads between them."""
+
+from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.pipeline import Pipeline
+from warmprefix.pipeline.plan import Plan
+
+__all__ = ["Call", "Pipeline", "Plan"]

@@ -1,0 +1,23 @@
+"""One request, as the pipeline needs it, whether it came from a socket or a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from warmprefix.record import Dialect, Mode
+from warmprefix.settings import Upstream
+
+
+@dataclass(slots=True, kw_only=True)
+class Call:
+    id: str
+    dialect: Dialect
+    # Already inflated.
+    body: bytes
+    # Looked up by lower-case name.
+    headers: Mapping[str, str]
+    upstream: Upstream
+    tenant: str
+    mode: Mode | Literal["off"]
+    # Unix seconds.
+    now: float

@@ -1,0 +1,51 @@
+"""The one way in, for `serve` and `check` alike."""
+
+import secrets
+from collections.abc import Sequence
+
+import structlog
+
+from warmprefix.pipeline.analysis import Analysis
+from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.plan import Plan
+from warmprefix.pipeline.tenants import Tenants
+from warmprefix.prompt.blocks import Unreadable
+from warmprefix.providers.profiles import Profiles
+from warmprefix.settings import Settings
+from warmprefix.store.state import State
+
+log = structlog.get_logger()
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, state: State) -> None:
+        self._settings = settings
+        self._state = state
+        self._profiles = Profiles(settings.profiles)
+        secret = settings.secret.get_secret_value() if settings.secret else secrets.token_hex(32)
+        self._tenants = Tenants(secret.encode(errors="surrogatepass"))
+
+    def tenant_of(self, credential: str) -> str:
+        return self._tenants.name(credential)
+
+    async def prepare(self, call: Call) -> Plan:
+        """Never raises: whatever goes wrong, the plan is to forward the original."""
+        if call.mode == "off":
+            return Plan(call, self._state, unanalysed="off")
+        try:
+            workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
+            analysis = Analysis(call, call.mode, workspace, self._settings, self._profiles)
+            first = await self._read(analysis.first_keys())
+            second = await self._read(analysis.second_keys(first))
+            return Plan(call, self._state, analysis.conclude(second))
+        except Unreadable as error:
+            return Plan(call, self._state, unanalysed=str(error))
+        except RecursionError:
+            return Plan(call, self._state, unanalysed="too_deep")
+        except Exception:
+            log.exception("analysis failed, so the request was forwarded as it came", id=call.id)
+            return Plan(call, self._state, unanalysed="internal_error")
+
+    async def _read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        values = await self._state.get(keys)
+        return {key: value for key, value in zip(keys, values, strict=True) if value}

@@ -1,0 +1,173 @@
+"""What to send for one request, and the calls that tell the pipeline how it went."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+import msgspec
+import structlog
+
+from warmprefix.cache.application import printable
+from warmprefix.cache.checkpoints import Known
+from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Kind
+from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.decision import Decision
+from warmprefix.providers.reply import Reply
+from warmprefix.record import Record, iso_time
+from warmprefix.store.state import State
+
+log = structlog.get_logger()
+_pack = msgspec.msgpack.encode
+P = ParamSpec("P")
+
+REFUSED_EDIT_PAUSE_S = 3600
+# If its process dies, a request counts as in flight for no longer than this.
+_PENDING_TTL_S = 600
+# A checkpoint outlives the provider's cache, so that a miss can be told as an expiry.
+_MIN_CHECKPOINT_TTL_S = 2 * 3600
+
+
+def _harmless(
+    step: Callable[Concatenate["Plan", Decision, P], None],
+) -> Callable[Concatenate["Plan", P], None]:
+    """Runs a step only for an analysed request, and keeps its faults from failing that request."""
+
+    @wraps(step)
+    def guarded(plan: "Plan", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if plan.decision is not None:
+            try:
+                step(plan, plan.decision, *args, **kwargs)
+            except Exception:
+                log.exception("a request could not be remembered", id=plan.record.id)
+
+    return guarded
+
+
+class Plan:
+    """Call `sent`, then `began` for a stream, then `settle` once however the request ends."""
+
+    def __init__(
+        self,
+        call: Call,
+        state: State,
+        decision: Decision | None = None,
+        unanalysed: str | None = None,
+    ) -> None:
+        self._state = state
+        self._pending: Known = {}
+        self._refused: frozenset[str] = frozenset()
+        self.decision = decision
+        self.record = Record(
+            id=call.id,
+            time=iso_time(call.now),
+            upstream=call.upstream.name,
+            dialect=call.dialect,
+            app=printable(call.headers.get("x-warmprefix-app", "")) or None,
+            tenant=call.tenant,
+            profile=call.upstream.profile,
+            mode=call.mode,
+            unanalysed=unanalysed,
+        )
+        # The edited body, or None to forward the original.
+        self.body: bytes | None = None
+        self.headers: dict[str, str] = {}
+        # We asked for the stream's usage, and the client did not.
+        self.hide_usage = False
+        # Why the request is to be answered with 400 instead of being sent.
+        self.refusal: str | None = None
+        if decision is not None:
+            self._adopt(decision)
+
+    def _adopt(self, decision: Decision) -> None:
+        record, draft, prediction = self.record, decision.draft, decision.footprint.prediction
+        self.decision, self.body = decision, decision.body
+        self.hide_usage = "stream_usage" in draft.edits
+        header = draft.rules.session_header
+        if header and not decision.call.headers.get(header):
+            self.headers = {header: decision.conversation.session}
+        record.model = printable(decision.client.model) or None
+        record.app = decision.app
+        record.stream = decision.client.value("stream") is True
+        record.edits, record.notes = draft.edits, draft.notes
+        record.conversation = decision.conversation.name
+        record.session = decision.conversation.session
+        record.shared_tokens = prediction.shared_tokens
+        record.predicted_cached_tokens = prediction.cached_tokens
+
+    @_harmless
+    def sent(self, decision: Decision) -> None:
+        for write in decision.conversation_writes():
+            self._state.put(*write)
+        for count in decision.counts:
+            self._state.add(*count)
+        self._pending = decision.footprint.pending()
+        for digest, checkpoint in self._pending.items():
+            key = decision.workspace.keys.of(Kind.CHECKPOINT, digest)
+            self._state.put(key, _pack(checkpoint), _PENDING_TTL_S, if_absent=True)
+
+    @_harmless
+    def began(self, decision: Decision, now: float) -> None:
+        """The prompt has been processed, so other requests can read it from now on."""
+        checkpoints, _ = decision.footprint.answered(Reply(), now)
+        self._put_checkpoints(
+            decision, {d: c for d, c in checkpoints.items() if d in self._pending}
+        )
+
+    @_harmless
+    def fall_back(self, decision: Decision) -> None:
+        """The edited body was refused, and the original goes in its place."""
+        self.body, self.hide_usage = None, False
+        self._refused = decision.draft.disabled.union(decision.draft.edits)
+        self._withdraw(decision)
+        self._adopt(decision.unedited())
+        self.record.notes.append(
+            f"resent without {', '.join(decision.draft.edits)} after a refusal"
+        )
+        self.sent()
+
+    def settle(self, reply: Reply, now: float) -> None:
+        record = self.record
+        record.input_tokens = reply.input_tokens
+        record.cached_tokens = reply.cached_tokens
+        record.cache_write_tokens = reply.cache_write_tokens
+        record.output_tokens = reply.output_tokens
+        record.finish_reason = reply.finish_reason
+        record.served_by = reply.served_by
+        record.provider_diagnostics = reply.diagnostics
+        if reply.finish_reason or reply.tool_calls or (reply.complete and not record.error):
+            record.tool_calls = reply.tool_calls
+        self._learn(reply, now)
+
+    @_harmless
+    def _learn(self, decision: Decision, reply: Reply, now: float) -> None:
+        record = self.record
+        accepted = record.status is not None and record.status < 300
+        # A failure inside a 200 may have come before the prompt was processed.
+        processed = record.error is None or reply.has_delta or reply.input_tokens
+        # OpenRouter replays a stored response with counts of zero.
+        if not (accepted and processed) or reply.input_tokens == 0:
+            self._withdraw(decision)
+            return
+        checkpoints, scale = decision.footprint.answered(reply, now)
+        self._put_checkpoints(decision, checkpoints)
+        if scale is not decision.scale:
+            self._state.put(decision.scale_key, _pack(scale), APPLICATION_TTL_S)
+        if reply.response_id and record.dialect == "responses":
+            key = decision.anchors.response_key(reply.response_id)
+            self._state.put(key, decision.turn, CONVERSATION_TTL_S)
+        if self._refused:
+            names = " ".join(sorted(self._refused)).encode()
+            self._state.put(decision.refused_key, names, REFUSED_EDIT_PAUSE_S)
+
+    def _put_checkpoints(self, decision: Decision, checkpoints: Known) -> None:
+        keys, end = decision.workspace.keys, decision.chain.end.digest
+        for digest, checkpoint in checkpoints.items():
+            floor = CONVERSATION_TTL_S if digest == end else _MIN_CHECKPOINT_TTL_S
+            ttl = max(floor, checkpoint.lifetime)
+            self._state.put(keys.of(Kind.CHECKPOINT, digest), _pack(checkpoint), ttl)
+
+    def _withdraw(self, decision: Decision) -> None:
+        """Take back what was announced as on its way into the provider's cache."""
+        for digest in self._pending:
+            self._state.put(decision.workspace.keys.of(Kind.CHECKPOINT, digest), b"", 1)
+        self._pending = {}

@@ -1,0 +1,137 @@
+"""Analyses each tool and message once. History repeats on every call, so most are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+from xxhash import xxh3_64_intdigest
+
+from warmprefix.prompt import blocks, masks, spelling
+from warmprefix.prompt.blocks import Grammar, Item, Role, Unreadable
+from warmprefix.prompt.outline import Outline, build_outline
+from warmprefix.prompt.segment import Segment, hash_item, hash_tool, text_cuts
+from warmprefix.prompt.splice import Json
+from warmprefix.settings.sections import SectionRule
+
+Place = Literal["tools", "system", "history"]
+
+# Digests only. Each generation of the memo holds this much, and there are two.
+MEMO_GENERATION_BYTES = 24 * 2**20
+# What CPython spends on an element besides twice its packed size.
+_ELEMENT_OVERHEAD_BYTES = 800
+
+
+@dataclass(slots=True)
+class Element:
+    """A segment, with its commonest fields at hand and its details worked out on demand."""
+
+    segment: Segment
+    role: Role
+    weight: int
+    digest: bytes
+    core: bytes
+    # The digest, and whether the content was a string or parts.
+    spelled: bytes
+    packed: Raw
+    block_ends: tuple[tuple[bytes, int], ...]
+    markers: tuple[tuple[int, str], ...]
+    outline: Outline | None = None
+    packed_outline: Raw | None = None
+    cuts: list[tuple[bytes, int]] | None = None
+    openings: tuple[bytes, bytes] | None = None
+
+
+class Memo:
+    """Two generations of a map: nearly an LRU, at the price of one lookup."""
+
+    def __init__(self) -> None:
+        self.recent: dict[int, Element] = {}
+        self._older: dict[int, Element] = {}
+        self._bytes = 0
+
+    def revive(self, key: int) -> Element | None:
+        return self._older.pop(key, None)
+
+    def keep(self, key: int, element: Element) -> None:
+        self.recent[key] = element
+        outline = element.packed_outline or b""
+        self.charge(_ELEMENT_OVERHEAD_BYTES + 2 * len(element.packed) + 4 * len(outline))
+
+    def charge(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MEMO_GENERATION_BYTES:
+            self._older, self.recent, self._bytes = self.recent, {}, 0
+
+
+@dataclass(frozen=True, slots=True)
+class Analyser:
+    """Analysis for one tenant, dialect and upstream."""
+
+    grammar: Grammar
+    # Secret and per tenant, so that stored digests can be neither guessed nor compared.
+    seed: int
+    # Keeps memo entries apart where equal bytes are analysed differently.
+    memo_seed: int
+    rules: Sequence[SectionRule]
+    memo: Memo
+    # The provider takes Claude Code's billing line out before the model or the cache sees it.
+    strips_billing: bool = False
+
+    def elements(self, raws: Sequence[Json], place: Place) -> list[Element]:
+        salt = self.memo_seed ^ len(place)
+        known = self.memo.recent.get
+        return [
+            known(key := xxh3_64_intdigest(raw, salt)) or self._analyse(key, raw, place)
+            for raw in raws
+        ]
+
+    def item(self, raw: Json, place: Place) -> Item:
+        value = spelling.decode(raw)
+        if place == "system":
+            item = blocks.read_system(value)
+            data = item.blocks[0].data if item.blocks else b""
+            if self.strips_billing and data.startswith(masks.BILLING_HEADER) and b"\n" not in data:
+                item.blocks[0].data = masks.BILLING_HEADER
+            return item
+        if isinstance(value, str) and self.grammar.dialect == "responses":
+            return Item("user", blocks.read_content(value, ()), (), is_string=True, label="user")
+        if not isinstance(value, dict):
+            raise Unreadable("unknown_shape")
+        return self.grammar.read_item(value)
+
+    def outline(self, element: Element, raw: Json, place: Place) -> Outline | None:
+        if element.packed_outline is None:
+            element.outline = build_outline(self.item(raw, place), self.rules, self.seed)
+            element.packed_outline = Raw(msgspec.msgpack.encode(element.outline))
+            self.memo.charge(4 * len(element.packed_outline))
+        return element.outline
+
+    def cuts(self, element: Element, raw: Json, place: Place) -> list[tuple[bytes, int]]:
+        if element.cuts is None:
+            element.cuts = text_cuts(self.item(raw, place), self.seed)
+            self.memo.charge(130 * len(element.cuts))
+        return element.cuts
+
+    def _analyse(self, key: int, raw: Json, place: Place) -> Element:
+        element = self.memo.revive(key)
+        if element is None:
+            if place == "tools":
+                hashed = hash_tool(spelling.decode(raw), self.seed)
+            else:
+                hashed = hash_item(self.item(raw, place), self.seed)
+            segment = hashed.segment
+            element = Element(
+                segment,
+                segment.role,
+                segment.weight,
+                segment.digest,
+                segment.core,
+                segment.digest[::-1] if segment.is_string else segment.digest,
+                Raw(msgspec.msgpack.encode(segment)),
+                hashed.block_ends,
+                hashed.markers,
+            )
+        self.memo.keep(key, element)
+        return element

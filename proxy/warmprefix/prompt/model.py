@@ -1,0 +1,206 @@
+"""A request's prompt, in the order that providers render it: tools, system text, history."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from xxhash import xxh3_64_digest
+
+from warmprefix.prompt import splice
+from warmprefix.prompt.blocks import Grammar, Item, Unreadable
+from warmprefix.prompt.elements import Analyser, Element, Place
+from warmprefix.prompt.outline import Outline
+from warmprefix.prompt.splice import Json
+
+# Anthropic accepts 100,000 messages. A longer request is relayed without analysis.
+MAX_SEGMENTS = 120_000
+# Messages between the system text and the first reply, such as memory, that are outlined.
+MAX_PREAMBLE = 6
+MAX_OUTLINED_SYSTEM = 32
+
+
+@dataclass(slots=True)
+class Prompt:
+    """Edits change a copy's lists, and `render` splices them into the original bytes."""
+
+    analyser: Analyser
+    body: bytes
+    fields: dict[str, Raw]
+    model: str
+    settings: dict[str, bytes]
+    raws: list[Json]
+    elements: list[Element]
+    # Elements up to `tools_end` are tools, and up to `history_field_start` top-level system text.
+    tools_end: int
+    history_field_start: int
+    # The items of each place as they came. A place that held a bare string is in `strings`.
+    original: dict[Place, list[Json]]
+    strings: frozenset[Place]
+    edited_places: frozenset[Place] = frozenset()
+    new_fields: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def grammar(self) -> Grammar:
+        return self.analyser.grammar
+
+    @property
+    def head_end(self) -> int:
+        """Where the tools and the leading system text end."""
+        index, elements = self.history_field_start, self.elements
+        while index < len(elements) and elements[index].role == "system":
+            index += 1
+        return index
+
+    @property
+    def outlined(self) -> list[int]:
+        """The system text, and the messages between it and the first reply."""
+        head_end = end = self.head_end
+        limit = min(len(self.elements), head_end + MAX_PREAMBLE)
+        while end < limit and self.elements[end].role in ("user", "system"):
+            end += 1
+        return [*range(self.tools_end, head_end)[:MAX_OUTLINED_SYSTEM], *range(head_end, end)]
+
+    @property
+    def continues_upstream(self) -> bool:
+        """The provider holds the earlier history, and this body has only the newest of it."""
+        return self.grammar.dialect == "responses" and bool(
+            self.value("previous_response_id") or self.value("conversation")
+        )
+
+    def value(self, name: str) -> Any:
+        raw = self.new_fields.get(name) or self.fields.get(name)
+        return None if raw is None else msgspec.json.decode(raw)
+
+    def place(self, index: int) -> Place:
+        if index < self.tools_end:
+            return "tools"
+        return "system" if index < self.history_field_start else "history"
+
+    def where(self, index: int, place: Place | None = None) -> str:
+        """An element's JSON path, such as `messages[3]`."""
+        place = place or self.place(index)
+        name = _field_name(self.grammar, place)
+        if place in self.strings or not self.original[place]:
+            return name
+        return f"{name}[{index - self._bounds(place)[0]}]"
+
+    def raw(self, index: int) -> bytes:
+        return bytes(self.raws[index])
+
+    def item(self, index: int) -> Item:
+        return self.analyser.item(self.raws[index], self.place(index))
+
+    def outline(self, index: int) -> Outline | None:
+        return self.analyser.outline(self.elements[index], self.raws[index], self.place(index))
+
+    def cuts(self, index: int) -> list[tuple[bytes, int]]:
+        return self.analyser.cuts(self.elements[index], self.raws[index], self.place(index))
+
+    def copy(self) -> "Prompt":
+        return replace(
+            self, raws=self.raws[:], elements=self.elements[:], new_fields=dict(self.new_fields)
+        )
+
+    def put(self, index: int, *raws: Json) -> None:
+        """Replace an element by any number of others."""
+        place = self.place(index)
+        self.raws[index : index + 1] = raws
+        self.elements[index : index + 1] = self.analyser.elements(raws, place)
+        self.edited_places |= {place}
+        if place != "history":
+            self.history_field_start += len(raws) - 1
+        if place == "tools":
+            self.tools_end += len(raws) - 1
+
+    def render(self) -> bytes:
+        values = dict(self.new_fields)
+        for place in self.edited_places:
+            name = _field_name(self.grammar, place)
+            raws = self.raws[slice(*self._bounds(place))]
+            if place not in self.strings:
+                values[name] = splice.set_items(
+                    bytes(self.fields[name]), raws, self.original[place]
+                )
+            elif len(raws) == 1 and bytes(raws[0]).startswith(b'"'):
+                values[name] = bytes(raws[0])
+            else:
+                values[name] = b"[" + b",".join(raws) + b"]"
+        return splice.set_members(self.body, values, self.fields)
+
+    def _bounds(self, place: Place) -> tuple[int, int]:
+        if place == "tools":
+            return 0, self.tools_end
+        if place == "system":
+            return self.tools_end, self.history_field_start
+        return self.history_field_start, len(self.elements)
+
+
+def _field_name(grammar: Grammar, place: Place) -> str:
+    if place == "tools":
+        return "tools"
+    return (place == "system" and grammar.system_field) or grammar.history_field
+
+
+def _items(raw: Raw | None) -> tuple[list[Json], bool]:
+    """A field's items, and whether it is a bare string."""
+    opening = b"n" if raw is None else bytes(memoryview(raw)[:1])
+    if raw is None or opening == b"n":
+        return [], False
+    if opening == b'"':
+        return [raw], True
+    return list(splice.split_array(raw)), False
+
+
+def _setting_digest(raw: Raw, seed: int) -> bytes | None:
+    value = msgspec.json.decode(raw)
+    if value is None or value == "auto" or value == {"type": "auto"}:
+        return None
+    # A schema's property order reaches the model. The order of a few options does not.
+    if isinstance(value, dict):
+        value = dict(sorted(value.items()))
+    return xxh3_64_digest(msgspec.json.encode(value), seed)
+
+
+def _read(body: bytes, analyser: Analyser) -> Prompt:
+    grammar = analyser.grammar
+    fields = splice.split_object(body)
+    tools, _ = _items(fields.get("tools"))
+    system, system_is_string = _items(fields.get(grammar.system_field or ""))
+    history, history_is_string = _items(fields.get(grammar.history_field))
+    if not history and not (grammar.dialect == "responses" and (system or "prompt" in fields)):
+        raise Unreadable("unknown_shape")
+    if len(tools) + len(system) + len(history) > MAX_SEGMENTS:
+        raise Unreadable("too_many_segments")
+    strings: dict[Place, bool] = {"system": system_is_string, "history": history_is_string}
+    return Prompt(
+        analyser,
+        body,
+        fields,
+        model=msgspec.json.decode(fields.get("model", b"null"), type=str | None) or "",
+        settings={
+            name: digest
+            for name in grammar.settings + grammar.history_settings
+            if name in fields and (digest := _setting_digest(fields[name], analyser.seed))
+        },
+        raws=tools + system + history,
+        elements=analyser.elements(tools, "tools")
+        + analyser.elements(system, "system")
+        + analyser.elements(history, "history"),
+        tools_end=len(tools),
+        history_field_start=len(tools) + len(system),
+        original={"tools": tools, "system": system, "history": history},
+        strings=frozenset(place for place, is_string in strings.items() if is_string),
+    )
+
+
+def read_prompt(body: bytes, analyser: Analyser) -> Prompt:
+    """Raises `Unreadable`, and nothing else, for a body that cannot be analysed."""
+    try:
+        return _read(body, analyser)
+    except msgspec.ValidationError:
+        raise Unreadable("unknown_shape") from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise Unreadable("invalid_json") from None
+    except RecursionError:
+        raise Unreadable("too_deep") from None

@@ -1,0 +1,54 @@
+"""Digests of a text's unchanging part, by which applications and first questions are known."""
+
+import re
+
+from xxhash import xxh3_64_digest
+
+from warmprefix.prompt import masks
+from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.segment import text_of
+
+_OPENING_BYTES = 64
+_SEARCHED_BYTES = 8192
+_TAG = re.compile(rb"<([A-Za-z][\w-]{0,60})>")
+
+
+def _outside_tags(text: bytes) -> bytes:
+    kept, position = [], 0
+    while match := _TAG.search(text, position):
+        end = text.find(closing := b"</%b>" % match[1], match.end())
+        if end < 0:
+            break
+        kept.append(text[position : match.start()])
+        position = end + len(closing)
+    return b"".join((*kept, text[position:]))
+
+
+def _digests(prompt: Prompt, index: int) -> tuple[bytes, bytes]:
+    element = prompt.elements[index]
+    if element.openings is None:
+        text, seed = text_of(prompt.item(index)), prompt.analyser.seed
+        lines = (line.strip() for line in text[:_SEARCHED_BYTES].split(b"\n"))
+        starts = (line[:_OPENING_BYTES] for line in lines if line)
+        opening = next((x for x in starts if masks.without_ids(masks.without_clock(x)) == x), b"")
+        gist = b""
+        if element.role == "user":
+            # Its two ends tell questions apart as well as all of it would.
+            words = _outside_tags(text).strip()
+            gist = masks.without_clock(words[:512] + words[512:][-512:])
+        element.openings = (
+            xxh3_64_digest(opening, seed) if opening else b"",
+            xxh3_64_digest(gist, seed) if gist else b"",
+        )
+    return element.openings
+
+
+def opening_of(prompt: Prompt) -> bytes:
+    """The start of the first line of system text that holds no time or id."""
+    indexes = range(prompt.tools_end, prompt.head_end)
+    return next((digest for index in indexes if (digest := _digests(prompt, index)[0])), b"")
+
+
+def gist_of(prompt: Prompt, index: int) -> bytes:
+    """A user's words, without the tagged context and the clock that a client puts around them."""
+    return _digests(prompt, index)[1]

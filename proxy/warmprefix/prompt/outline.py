@@ -1,0 +1,191 @@
+"""The lines and sections of a text ahead of the history, as digests."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from warmprefix.prompt import masks
+from warmprefix.prompt.blocks import Item
+from warmprefix.prompt.sections import Kind, Span, find_spans, is_nested, label_of, runs_on
+from warmprefix.prompt.segment import hash_lines, text_of, weigh
+from warmprefix.settings.sections import SectionRule, Tier, compile_pattern
+
+# Longer text is still hashed and compared, but not cut into sections.
+MAX_OUTLINE_LINES = 5000
+MAX_OUTLINE_BYTES = 512 * 1024
+
+_MEMORY = re.compile(
+    rb"(?i)memor(?:y|ies)(?![_ -]metadata)|recall|remember|(?:user|known)[_ ](?:facts|prefer)"
+)
+_GENERATED = re.compile(rb"(?i)reminder|context|env|info")
+_SUMMARY = re.compile(
+    rb"(?i)summar|compact|condensed|recap|(?:previous|earlier|prior) conversation|so far"
+)
+_compile = lru_cache(maxsize=256)(compile_pattern)
+
+
+class Section(msgspec.Struct, array_like=True, gc=False):
+    kind: Kind
+    start: int
+    end: int
+    # Names the section whatever it holds: its label, and which of that label it is.
+    key: int
+    is_memory: bool = False
+    # Its label says that a program wrote it.
+    is_generated: bool = False
+    # A list item or indented line.
+    is_nested: bool = False
+    # A heading or tag of system text. No other text is kept.
+    title: str = ""
+    # From the rule that names it, if any.
+    tier: Tier | None = None
+    moves: bool = False
+    pinned: bool = False
+    frozen: bool = False
+
+
+class Outline(msgspec.Struct, array_like=True):
+    """Four bytes a line in each table."""
+
+    lines: bytes
+    weights: bytes
+    # Each line without its dates and times, and without its ids as well.
+    clockless: bytes
+    shapes: bytes
+    # Lines that give a time of day.
+    timed: list[int]
+    # Smallest first, so the first that holds a line is its innermost.
+    sections: list[Section]
+    mentions_summary: bool
+
+    def around(self, line: int) -> list[Section]:
+        return [section for section in self.sections if section.start <= line < section.end]
+
+    def weight_of(self, start: int, end: int) -> int:
+        return sum(table(self.weights)[start:end])
+
+
+def table(packed: bytes) -> Sequence[int]:
+    return memoryview(packed).cast("I")
+
+
+def _names(rule: SectionRule, span: Span, first_line: bytes) -> bool:
+    if rule.tag and span.kind == "tag":
+        return span.label.decode().lower() == rule.tag.strip("</> ").lower()
+    if rule.heading and span.kind == "heading":
+        level = len(rule.heading) - len(rule.heading.lstrip("#"))
+        wanted = rule.heading.lstrip("# ").rstrip(": ").lower()
+        title = span.label.decode(errors="replace").rstrip("# ").lower()
+        return level in (0, span.level) and wanted in (title, title.partition(":")[0].strip())
+    if rule.opening and span.kind == "message":
+        return first_line.lstrip().lower().startswith(rule.opening.strip().encode().lower())
+    return False
+
+
+def _line_spans(
+    lines: list[bytes], shapes: list[bytes], skipped: set[int], rules: Sequence[SectionRule]
+) -> list[tuple[Span, SectionRule | None]]:
+    """Lines that make sense alone, or that a rule names."""
+    patterns = [(_compile(rule.line), rule) for rule in rules if rule.line]
+    spans = []
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        rule = next((rule for pattern, rule in patterns if pattern.search(line)), None)
+        label = label_of(shapes[number]) or (shapes[number] if shapes[number] != line else b"")
+        alone = (
+            label
+            and number not in skipped
+            and not line.rstrip().endswith(b":")
+            and not (number and runs_on(lines[number - 1], line))
+            and not (number + 1 < len(lines) and runs_on(line, lines[number + 1]))
+        )
+        if rule or alone:
+            spans.append((Span("line", number, number + 1, label), rule))
+    return spans
+
+
+def _message_span(lines: list[bytes], shapes: list[bytes]) -> Span:
+    filled = [number for number, line in enumerate(lines) if line.strip()] or [0]
+    first = shapes[filled[0]]
+    return Span("message", filled[0], filled[-1] + 1, label_of(first) or first)
+
+
+def _block_spans(
+    lines: list[bytes], shapes: list[bytes], rules: Sequence[SectionRule]
+) -> list[tuple[Span, SectionRule | None]]:
+    spans, fenced = find_spans(lines)
+    skipped = fenced | {span.start for span in spans if span.kind in ("heading", "tag")}
+    for span in spans:
+        if span.kind == "paragraph" and not span.label:
+            span.label = shapes[span.start]
+    named = [
+        (span, next((rule for rule in rules if _names(rule, span, lines[span.start])), None))
+        for span in (*spans, _message_span(lines, shapes))
+    ]
+    return _line_spans(lines, shapes, skipped, rules) + named
+
+
+def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: Item) -> Section:
+    # A paragraph or message with no label is keyed by its first line, which is no name.
+    is_named = span.kind in ("heading", "tag") or bool(label_of(line)) or line[:1] in b"#<"
+    name = span.label[:100] if is_named else b""
+    is_title = item.role == "system" and span.kind in ("heading", "tag")
+    return Section(
+        span.kind,
+        span.start,
+        span.end,
+        key,
+        is_memory=rule.tier == "memory" if rule else bool(_MEMORY.search(name)),
+        is_generated=span.kind == "tag" and bool(_GENERATED.search(name)),
+        is_nested=span.kind == "line" and is_nested(line),
+        title=name.partition(b":")[0][:60].decode(errors="ignore") if is_title else "",
+        tier=rule.tier if rule else None,
+        moves=bool(rule and rule.moves),
+        pinned=bool(rule and rule.move is False),
+        frozen=bool(rule and rule.frozen),
+    )
+
+
+def build_outline(item: Item, rules: Sequence[SectionRule], seed: int) -> Outline | None:
+    text = text_of(item)
+    if len(text) > MAX_OUTLINE_BYTES or text.count(b"\n") >= MAX_OUTLINE_LINES:
+        return None
+    lines = text.split(b"\n")
+    clockless = [masks.without_clock(line) for line in lines]
+    shapes = [masks.without_ids(line) for line in clockless]
+
+    sections = []
+    seen: Counter[bytes] = Counter()
+    start = 0
+    for block in item.blocks:
+        if block.kind != "text":
+            continue
+        end = start + block.data.count(b"\n") + 1
+        for span, rule in _block_spans(lines[start:end], shapes[start:end], rules):
+            span.start += start
+            span.end += start
+            label = span.label
+            if span.kind == "heading":
+                label = shapes[span.start].partition(b":")[0]
+            label = b"%b %b %b" % (item.role.encode(), span.kind.encode(), label.strip())
+            seen[label] += 1
+            key = xxh3_64_intdigest(label + b" %d" % seen[label], seed)
+            sections.append(_section(span, rule, lines[span.start], key, item))
+        start = end
+    sections.sort(key=lambda section: section.end - section.start)
+
+    return Outline(
+        lines=hash_lines(lines, seed),
+        weights=array("I", [weigh(line) + 2 if line.strip() else 0 for line in lines]).tobytes(),
+        clockless=hash_lines(clockless, seed),
+        shapes=hash_lines(shapes, seed),
+        timed=[n for n, x in enumerate(lines) if x != clockless[n] and masks.has_time_of_day(x)],
+        sections=sections,
+        mentions_summary=bool(_SUMMARY.search(text[:400])),
+    )

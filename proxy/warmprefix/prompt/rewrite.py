@@ -1,0 +1,100 @@
+"""Small edits to one element's JSON, on which the stabilising edits are built."""
+
+import re
+
+import msgspec
+
+from warmprefix.prompt import splice
+from warmprefix.prompt.model import Prompt
+
+NEWLINE = rb"\n"
+_ESCAPE = re.compile(rb"\\(?:u000[aA]|.)")
+
+
+def split_lines(string: bytes) -> list[bytes]:
+    """The lines of a JSON string, each still escaped as the client escaped it."""
+    inner = string[1:-1]
+    if rb"\\" not in inner and rb"\u000" not in inner:
+        return inner.split(NEWLINE)
+    lines, start = [], 0
+    for escape in _ESCAPE.finditer(inner):
+        if escape[0] == NEWLINE or len(escape[0]) == 6:
+            lines.append(inner[start : escape.start()])
+            start = escape.end()
+    return [*lines, inner[start:]]
+
+
+def join_lines(lines: list[bytes]) -> bytes:
+    return b'"' + NEWLINE.join(lines) + b'"'
+
+
+def escape(text: bytes) -> bytes:
+    return msgspec.json.encode(text.decode())[1:-1]
+
+
+def text_blocks(prompt: Prompt, index: int) -> list[tuple[splice.Path, list[bytes]]]:
+    """The path and escaped lines of each text in an element, as its outline numbers them."""
+    raw = prompt.raw(index)
+    return [
+        (block.path, split_lines(splice.get(raw, block.path)))
+        for block in prompt.item(index).blocks
+        if block.kind == "text" and block.path is not None
+    ]
+
+
+def text_part(prompt: Prompt, string: bytes, role: str = "user") -> bytes:
+    kind = prompt.grammar.text_part
+    if kind == "input_text" and role == "assistant":
+        kind = "output_text"
+    return b'{"type":"%b","text":%b}' % (kind.encode(), string)
+
+
+def user_message(content: bytes) -> bytes:
+    return b'{"role":"user","content":%b}' % content
+
+
+def as_parts(prompt: Prompt, index: int) -> bool:
+    """Turn content that is a string into one text part, where the dialect allows it."""
+    item, raw = prompt.item(index), prompt.raw(index)
+    if not item.is_string:
+        return True
+    if item.content is None or not item.blocks or not item.blocks[0].data.strip():
+        return False
+    part = text_part(prompt, splice.get(raw, item.content), item.role)
+    if item.content:
+        prompt.put(index, splice.replace(raw, item.content, b"[%b]" % part))
+    elif prompt.place(index) == "history":
+        prompt.put(index, user_message(b"[%b]" % part))
+    elif prompt.grammar.dialect == "messages":
+        prompt.put(index, part)
+    else:
+        return False
+    return True
+
+
+def as_string(prompt: Prompt, index: int) -> bool:
+    """Turn content that is one plain text part into a string."""
+    item, raw = prompt.item(index), prompt.raw(index)
+    if not item.content or item.is_string:
+        return False
+    parts = msgspec.json.decode(content := splice.get(raw, item.content))
+    if not isinstance(parts, list) or len(parts) != 1 or not isinstance(parts[0], dict):
+        return False
+    if {key for key, value in parts[0].items() if value} != {"type", "text"}:
+        return False
+    prompt.put(index, splice.replace(raw, item.content, splice.get(content, (0, "text"))))
+    return True
+
+
+def append_text(prompt: Prompt, index: int, lines: list[bytes]) -> None:
+    """Add text to the end of a message, in the form that its content has."""
+    item, raw = prompt.item(index), prompt.raw(index)
+    path = item.content or ()
+    content = splice.get(raw, path)
+    if content.startswith(b'"'):
+        content = content[:-1] + NEWLINE * 2 + join_lines(lines)[1:]
+    else:
+        # Some templates join parts with nothing between them.
+        part = text_part(prompt, join_lines([b"", *lines]))
+        content = splice.set_items(content, [*splice.split_array(content), part])
+    prompt.put(index, splice.replace(raw, path, content))

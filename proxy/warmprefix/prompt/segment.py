@@ -1,0 +1,213 @@
+"""Digests of one tool or message: all that is ever remembered of it."""
+
+import string
+from array import array
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64, xxh3_64_digest, xxh32_intdigest
+
+from warmprefix.prompt import masks, spelling
+from warmprefix.prompt.blocks import MARKER_KEYS, Block, Item, Role, Unreadable, marker_of
+
+# Size is measured in weight: bytes, with digits and punctuation counted more, since tokenizers
+# cut those finer. English prose comes to about this much weight a token.
+WEIGHT_PER_TOKEN = 4.8
+# A role's header and the end of its turn take about four tokens.
+_TURN_WEIGHT = 20
+# An image or file costs about a thousand tokens, whatever the length of its encoding.
+_MEDIA_WEIGHT = 4800
+_CHEAP_BYTES = (string.ascii_letters + " ").encode() + bytes(range(128, 256))
+# A change further down a history message is reported without its line.
+MAX_HISTORY_LINES = 128
+# Longer JSON and text in the history are hashed as they are, and not looked into.
+MAX_INSPECTED_BYTES = 32 * 1024
+
+
+class Segment(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Each digest ignores more than the one before it."""
+
+    role: Role
+    weight: int
+    # Content was a bare string, not a list of parts.
+    is_string: bool
+    # What the model sees.
+    digest: bytes
+    # The same, whatever the key order and spacing of embedded JSON.
+    loose: bytes
+    # The same without reasoning, or empty if there is nothing else. For a tool: the same
+    # whatever the order of its description's lines.
+    core: bytes
+    # The text without its dates and times, if it has any.
+    clockless: bytes
+    # Four bytes for each line of text.
+    lines: bytes
+    # The digest and key order of each embedded JSON value.
+    spellings: tuple[tuple[bytes, bytes], ...]
+    # A tool's name.
+    name: str = ""
+
+
+@dataclass(slots=True)
+class Hashed:
+    segment: Segment
+    # The digest and weight of the message up to the end of each block.
+    block_ends: tuple[tuple[bytes, int], ...]
+    # The block and lifetime of each cache marker.
+    markers: tuple[tuple[int, str], ...]
+
+
+def weigh(text: bytes) -> int:
+    return len(text) + len(text.translate(None, _CHEAP_BYTES)) * 3 // 2
+
+
+def hash_lines(lines: list[bytes], seed: int) -> bytes:
+    return array("I", map(xxh32_intdigest, lines, repeat(seed & 0xFFFFFFFF))).tobytes()
+
+
+def text_of(item: Item) -> bytes:
+    return b"\n".join(block.data for block in item.blocks if block.kind == "text")
+
+
+def embedded_json(block: Block) -> Any:
+    """The object or array that a block's data spells, else None."""
+    if (
+        block.kind in ("call", "result", "text")
+        and block.path is not None
+        and block.data[:1] in (b"{", b"[")
+        and len(block.data) <= MAX_INSPECTED_BYTES
+    ):
+        try:
+            return spelling.decode(block.data)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+    return None
+
+
+def _opening(item: Item, seed: int) -> xxh3_64:
+    return xxh3_64(item.label.encode(), seed)
+
+
+def _header(block: Block) -> bytes:
+    return f"\0{block.kind} {block.label}\0".encode()
+
+
+def _block_weight(block: Block) -> int:
+    if block.kind == "media":
+        return _MEDIA_WEIGHT
+    # Signatures and encrypted reasoning are mostly padding to a tokenizer's eye.
+    size = len(block.data) // 2 if block.kind == "reasoning" else weigh(block.data)
+    return size + len(block.label)
+
+
+def hash_item(item: Item, seed: int) -> Hashed:
+    exact, loose, core = _opening(item, seed), _opening(item, seed), _opening(item, seed)
+    weight = _TURN_WEIGHT
+    ends, markers, spelled, visible = [], [], [], []
+    for index, block in enumerate(item.blocks):
+        header, canonical = _header(block), block.data
+        if (value := embedded_json(block)) is not None:
+            order = bytearray()
+            canonical = msgspec.json.encode(spelling.sorted_form(value, order))
+            spelled.append((xxh3_64_digest(block.data, seed), bytes(order)))
+        exact.update(header + block.data)
+        loose.update(header + canonical)
+        if block.kind != "reasoning":
+            core.update(header + canonical)
+        if block.kind in ("text", "result"):
+            visible.append(block.data)
+        weight += _block_weight(block)
+        ends.append((exact.digest(), weight))
+        if block.marker is not None:
+            markers.append((index, block.marker))
+
+    text = b"\n".join(visible)
+    timed = (
+        item.role != "assistant" and len(text) <= MAX_INSPECTED_BYTES and masks.looks_timed(text)
+    )
+    only_reasoning = bool(item.blocks) and all(block.kind == "reasoning" for block in item.blocks)
+    segment = Segment(
+        role=item.role,
+        weight=weight,
+        is_string=item.is_string and bool(item.blocks),
+        digest=exact.digest(),
+        loose=loose.digest(),
+        core=b"" if only_reasoning else core.digest(),
+        clockless=xxh3_64_digest(_without_clocks(text), seed) if timed else b"",
+        lines=hash_lines(text.split(b"\n", MAX_HISTORY_LINES), seed),
+        spellings=tuple(spelled),
+    )
+    return Hashed(segment, tuple(ends) or ((segment.digest, weight),), tuple(markers))
+
+
+def _without_clocks(text: bytes) -> bytes:
+    lines = text.split(b"\n")
+    return b"\n".join(masks.without_clock(x) if masks.looks_timed(x) else x for x in lines)
+
+
+def text_cuts(item: Item, seed: int) -> list[tuple[bytes, int]]:
+    """Digests and weights at points inside long text, so that a shared opening counts.
+
+    The points lie on a grid of powers of two, so that texts of different lengths agree on
+    some, and closer together near the end, where a question differs.
+    """
+    hasher, weight = _opening(item, seed), _TURN_WEIGHT
+    longest = max((block.data for block in item.blocks), key=len, default=b"")
+    cuts = []
+    for block in item.blocks:
+        hasher.update(_header(block))
+        size, position = len(block.data), 0
+        if block.data is longest and block.kind == "text":
+            step = max(128, 1 << (size // 16).bit_length())
+            fine = max(64, step // 4)
+            for cut in sorted({*range(step, size, step), *range(fine, size, fine)[-4:]}):
+                hasher.update(piece := block.data[position:cut])
+                cuts.append((hasher.digest(), weight := weight + weigh(piece)))
+                position = cut
+            break
+        hasher.update(block.data)
+        weight += _block_weight(block)
+    return cuts
+
+
+def split_tool(tool: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A tool without its marker, and the object in it that holds the name and description."""
+    if not isinstance(tool, dict):
+        raise Unreadable("unknown_shape")
+    bare = {key: value for key, value in tool.items() if key not in MARKER_KEYS}
+    for key in ("function", "custom"):
+        if isinstance(bare.get(key), dict):
+            return bare, bare[key]
+    return bare, bare
+
+
+def hash_tool(tool: Any, seed: int) -> Hashed:
+    bare, named = split_tool(tool)
+    text, order = msgspec.json.encode(bare), bytearray()
+    canonical = spelling.sorted_form(bare, order, schema=True)
+    loose = xxh3_64_digest(msgspec.json.encode(canonical), seed)
+    lines = []
+    if isinstance(description := named.get("description"), str):
+        lines = description.encode().split(b"\n")
+        holder = (
+            canonical.get("function") or canonical.get("custom") if named is not bare else canonical
+        )
+        holder["description"] = sorted(description.split("\n"))
+    digest = xxh3_64_digest(text, seed)
+    segment = Segment(
+        role="definition",
+        # Providers render a schema in a form that is terser than its JSON.
+        weight=len(text),
+        is_string=False,
+        digest=digest,
+        loose=loose,
+        core=xxh3_64_digest(msgspec.json.encode(canonical), seed),
+        clockless=b"",
+        lines=hash_lines(lines, seed),
+        spellings=((digest, bytes(order)),),
+        name=str(named.get("name") or named.get("server_label") or bare.get("type"))[:128],
+    )
+    marker = marker_of(tool) if marker_of(tool) is not None else marker_of(named)
+    return Hashed(segment, ((digest, len(text)),), () if marker is None else ((0, marker),))

@@ -1,0 +1,57 @@
+"""A prompt without its text: what a later request is compared with."""
+
+import msgspec
+
+from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.outline import Outline
+from warmprefix.prompt.segment import Segment
+
+
+class Sketch(msgspec.Struct, array_like=True):
+    model: str
+    settings: dict[str, bytes]
+    tools_end: int
+    head_end: int
+    segments: list[Segment]
+    outlines: dict[int, Outline | None]
+
+    @property
+    def tools(self) -> list[Segment]:
+        return self.segments[: self.tools_end]
+
+    @property
+    def system(self) -> list[Segment]:
+        return self.segments[self.tools_end : self.head_end]
+
+    @property
+    def history(self) -> list[Segment]:
+        return self.segments[self.head_end :]
+
+    @property
+    def weight(self) -> int:
+        return sum(segment.weight for segment in self.segments)
+
+
+unpack_sketch = msgspec.msgpack.Decoder(Sketch).decode
+
+
+def sketch_of(prompt: Prompt) -> Sketch:
+    segments = [element.segment for element in prompt.elements]
+    outlines = {index: prompt.outline(index) for index in prompt.outlined}
+    return Sketch(
+        prompt.model, prompt.settings, prompt.tools_end, prompt.head_end, segments, outlines
+    )
+
+
+def pack_sketch(prompt: Prompt, end: int | None = None) -> bytes:
+    """The sketch of the elements up to `end`, joined from pieces that are packed already."""
+    elements = prompt.elements[:end]
+    outlines = {
+        index: elements[index].packed_outline
+        for index in prompt.outlined
+        if index < len(elements) and prompt.outline(index)
+    }
+    packed = [element.packed for element in elements]
+    return msgspec.msgpack.encode(
+        (prompt.model, prompt.settings, prompt.tools_end, prompt.head_end, packed, outlines)
+    )

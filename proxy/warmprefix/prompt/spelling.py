@@ -1,0 +1,82 @@
+"""The order of a JSON value's keys, held apart from the keys themselves."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+# Floats keep their digits, so that two numbers are never taken for the same by rounding.
+decode = msgspec.json.Decoder(float_hook=lambda digits: msgspec.Raw(digits.encode())).decode
+
+# A rank is one byte. Larger collections keep the order that they come in.
+_MAX_RANKED = 256
+# Schema lists that mean the same in any order, and that clients build from sets.
+_UNORDERED_LISTS = ("required", "enum")
+
+
+def _is_set(key: str, value: Any) -> bool:
+    return (
+        key in _UNORDERED_LISTS
+        and isinstance(value, list)
+        and all(isinstance(item, str) for item in value)
+    )
+
+
+def _ranks(names: list[str]) -> list[int]:
+    if not 1 < len(names) <= _MAX_RANKED:
+        return []
+    rank = {name: index for index, name in enumerate(sorted(names))}
+    return [rank[name] for name in names]
+
+
+def sorted_form(value: Any, order: bytearray, *, schema: bool = False) -> Any:
+    """The value with its keys sorted. `order` receives what `restored` needs to undo that."""
+    if isinstance(value, list):
+        return [sorted_form(item, order, schema=schema) for item in value]
+    if not isinstance(value, dict):
+        return value
+    order.extend(_ranks(list(value)))
+    result = {}
+    for key in sorted(value):
+        if schema and _is_set(key, value[key]):
+            order.extend(_ranks(value[key]))
+            result[key] = sorted(value[key])
+        else:
+            result[key] = sorted_form(value[key], order, schema=schema)
+    return result
+
+
+def _arranged(names: list[str], order: Iterator[int]) -> list[str]:
+    if not 1 < len(names) <= _MAX_RANKED:
+        return names
+    ranked = sorted(names)
+    return [ranked[next(order)] for _ in names]
+
+
+def restored(value: Any, order: Iterator[int], *, schema: bool = False) -> Any:
+    """The value in the order that `sorted_form` took from an equal one."""
+    if isinstance(value, list):
+        return [restored(item, order, schema=schema) for item in value]
+    if not isinstance(value, dict):
+        return value
+    result = dict.fromkeys(_arranged(list(value), order))
+    for key in sorted(value):
+        if schema and _is_set(key, value[key]):
+            result[key] = _arranged(value[key], order)
+        else:
+            result[key] = restored(value[key], order, schema=schema)
+    return result
+
+
+def spellings(value: Any) -> Iterator[bytes]:
+    """The ways in which common serialisers and models write a value, likeliest first."""
+    compact = msgspec.json.encode(value)
+    yield compact
+    yield msgspec.json.format(compact, indent=0)
+    plain = json.loads(compact)
+    for ascii_only in (True, False):
+        for separators in ((", ", ": "), (",", ":"), (",", ": "), (", ", ":")):
+            yield json.dumps(plain, separators=separators, ensure_ascii=ascii_only).encode()
+        for indent in (2, 4, 1, "\t"):
+            yield json.dumps(plain, indent=indent, ensure_ascii=ascii_only).encode()

@@ -1,0 +1,94 @@
+"""Takes volatile sections out of the text ahead of the history, leaving the rest as it would be
+had they never been there."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from warmprefix.prompt import rewrite, splice
+from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.outline import Outline, table
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    role: str
+    frozen: bool
+    # Still escaped as the client escaped them.
+    lines: list[bytes]
+
+
+def volatile_lines(
+    outline: Outline, learned: dict[int, bool], *, is_question: bool
+) -> dict[int, bool]:
+    """Each line that moves, and whether it is frozen. A pin wins, then the innermost section."""
+    chosen: dict[int, bool] = {}
+    pinned: set[int] = set()
+    for section in reversed(outline.sections):
+        lines = range(section.start, section.end)
+        # In a user's own words, what looks like a named heading or line is a coincidence.
+        if section.tier and (not is_question or section.kind == "tag"):
+            if section.moves:
+                chosen.update(dict.fromkeys(lines, section.frozen))
+            else:
+                for line in lines:
+                    chosen.pop(line, None)
+                pinned.update(lines if section.pinned else ())
+        elif section.key in learned:
+            chosen.update(dict.fromkeys(lines, learned[section.key]))
+    return {line: frozen for line, frozen in chosen.items() if line not in pinned}
+
+
+def _remainder(lines: list[bytes], blank: list[bool], moving: list[bool]) -> list[bytes]:
+    """The lines that stay, with one gap where there were gaps on both sides of a section."""
+    kept: list[bytes] = []
+    gaps: list[list[bytes]] = [[]]
+    for line, is_blank, moves in zip(lines, blank, moving, strict=True):
+        if moves:
+            gaps.append([])
+        elif is_blank:
+            gaps[-1].append(line)
+        else:
+            kept += (*(max(gaps, key=len) if kept else gaps[0]), line)
+            gaps = [[]]
+    return kept + gaps[-1] if kept else []
+
+
+def take_out(
+    prompt: Prompt, index: int, chosen: dict[int, bool], *, may_empty: bool
+) -> list[Moved]:
+    """Remove the chosen lines from one element. Nothing moves if that would lose a marker, or
+    empty a message that the template needs."""
+    outline, item, raw = prompt.outline(index), prompt.item(index), prompt.raw(index)
+    assert outline is not None
+    blank = [not weight for weight in table(outline.weights)]
+    moved: list[Moved] = []
+    emptied: list[splice.Path] = []
+    start = 0
+    for path, lines in rewrite.text_blocks(prompt, index):
+        numbers = range(start, start := start + len(lines))
+        if not any(number in chosen for number in numbers):
+            continue
+        for frozen, run in groupby(zip(numbers, lines, strict=True), lambda x: chosen.get(x[0])):
+            if frozen is not None:
+                moved.append(Moved(item.role, frozen, [line for _, line in run]))
+        moving = [number in chosen for number in numbers]
+        if kept := _remainder(lines, blank[numbers.start : numbers.stop], moving):
+            raw = splice.replace(raw, path, rewrite.join_lines(kept))
+        else:
+            emptied.append(path)
+
+    if any(block.path in emptied and block.marker is not None for block in item.blocks):
+        return []
+    if len(emptied) == len(item.blocks):
+        if not may_empty:
+            return []
+        is_bare_field = prompt.place(index) in prompt.strings
+        prompt.put(index, *([b'""'] if is_bare_field else []))
+        return moved
+    if emptied and item.content:
+        content = splice.get(raw, item.content)
+        gone = {path[len(item.content)] for path in emptied}
+        parts = [part for n, part in enumerate(splice.split_array(content)) if n not in gone]
+        raw = splice.replace(raw, item.content, splice.set_items(content, parts))
+    prompt.put(index, raw)
+    return moved

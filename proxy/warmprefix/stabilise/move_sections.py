@@ -1,0 +1,102 @@
+"""Moves volatile sections from ahead of the history into the newest turn."""
+
+from itertools import groupby
+
+from warmprefix.cache.breakpoints import automatic_marker, has_markers
+from warmprefix.prompt import rewrite
+from warmprefix.prompt.model import Prompt
+from warmprefix.stabilise.draft import Draft
+from warmprefix.stabilise.extraction import Moved, take_out, volatile_lines
+
+
+def _last(prompt: Prompt, *roles: str) -> int | None:
+    indexes = range(len(prompt.elements) - 1, prompt.history_field_start - 1, -1)
+    return next((i for i in indexes if prompt.elements[i].role in roles), None)
+
+
+def obstacle_to_moving(draft: Draft) -> str | None:
+    prompt, rules = draft.prompt, draft.rules
+    if prompt.grammar.dialect == "responses" and (
+        prompt.value("store") is not False or prompt.continues_upstream
+    ):
+        return "the response is stored, so stale copies of moved text would pile up upstream"
+    newest = _last(prompt, "user", "tool")
+    if newest is None or _last(prompt, "user") is None:
+        return "there is no user turn to move text into"
+    if rules.matching != "breakpoint":
+        return None
+    if automatic_marker(prompt) is not None or any(
+        e.markers for e in prompt.elements[newest + 1 :]
+    ):
+        return "the client's last cache marker would stand behind the moved text"
+    cannot_mark = rules.markers_opt_in or "cache_markers" in draft.disabled
+    if rules.implicit_breakpoint and cannot_mark and not has_markers(prompt):
+        return "moved text needs a cache marker ahead of it, and markers are off"
+    return None
+
+
+def _wrapped(moved: list[Moved]) -> list[bytes]:
+    """The label says where text came from, so a user's never passes for the system's."""
+    lines: list[bytes] = []
+    for role, sections in groupby(moved, lambda section: section.role):
+        lines.append(rb"<moved_context from=\"%b\">" % role.encode())
+        for number, section in enumerate(sections):
+            lines += (b"", *section.lines) if number else section.lines
+        lines.append(b"</moved_context>")
+    return lines
+
+
+def _attach(draft: Draft, index: int, moved: list[Moved]) -> None:
+    prompt = draft.prompt
+    draft.ahead_of_moved.append((index, prompt.elements[index]))
+    lines = _wrapped(moved)
+    if prompt.elements[index].role == "tool" and prompt.grammar.dialect != "messages":
+        prompt.put(index, prompt.raws[index], rewrite.user_message(rewrite.join_lines(lines)))
+        return
+    if draft.rules.matching == "breakpoint":
+        # A block of its own leaves a place for a marker just ahead of it.
+        rewrite.as_parts(prompt, index)
+    rewrite.append_text(prompt, index, lines)
+
+
+def _place(draft: Draft, moved: list[Moved]) -> None:
+    prompt = draft.prompt
+    question, newest = _last(prompt, "user"), _last(prompt, "user", "tool")
+    assert question is not None and newest is not None
+    # Results that are followed by anything may not be complete, and must not be parted.
+    after_results = draft.rules.user_after_tool and all(
+        element.role == "system" for element in prompt.elements[newest + 1 :]
+    )
+    marked_later = any(element.markers for element in prompt.elements[question + 1 :])
+    if newest == question or not after_results:
+        _attach(draft, question, moved)
+        return
+    frozen = [section for section in moved if section.frozen and not marked_later]
+    if frozen:
+        _attach(draft, question, frozen)
+    if changing := [section for section in moved if not section.frozen or marked_later]:
+        _attach(draft, newest, changing)
+
+
+def move_sections(draft: Draft) -> bool:
+    prompt = draft.prompt
+    outlined = prompt.outlined
+    users = [index for index in outlined if prompt.elements[index].role == "user"]
+    first_question = users[-1] if users else None
+    chosen = {
+        index: lines
+        for index in outlined
+        if (outline := prompt.outline(index))
+        and (lines := volatile_lines(outline, draft.learned, is_question=index == first_question))
+    }
+    if not chosen:
+        return False
+    if obstacle := obstacle_to_moving(draft):
+        draft.notes.append(f"nothing was moved: {obstacle}")
+        return False
+    moved: list[Moved] = []
+    for index in reversed(chosen):
+        moved[:0] = take_out(prompt, index, chosen[index], may_empty=index != first_question)
+    if moved:
+        _place(draft, moved)
+    return bool(moved)
