@@ -5,7 +5,6 @@ Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in `
 
 import asyncio
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 
 import aiohttp
@@ -22,7 +21,7 @@ from warmprefix.gateway.tap import Tap
 from warmprefix.gateway.watchdog import Watchdog
 from warmprefix.pipeline import Call, Pipeline, Plan
 from warmprefix.providers.reply import Reply
-from warmprefix.record import Dialect, Record
+from warmprefix.record import Dialect, Record, iso_time
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
 
@@ -176,13 +175,13 @@ class Handler:
 
     def _unplanned(self, exchange: Exchange, route: Route, dialect: Dialect) -> Record:
         """The record of a request that ended before its body was analysed."""
-        arrived = datetime.fromtimestamp(exchange.arrived, UTC)
         record = Record(
             id=exchange.id,
-            time=arrived.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            time=iso_time(exchange.arrived),
             upstream=route.upstream.name,
             dialect=dialect,
             tenant=self._tenant(exchange.request),
+            profile=route.upstream.profile,
             mode="off",
             unanalysed=exchange.error,
         )
