@@ -10,6 +10,9 @@ from warmprefix.cache.scale import Scale
 from warmprefix.providers.rules import CacheRules
 from warmprefix.record import Shortfall
 
+# After this many misses in a row, a model is taken not to cache until it is seen to.
+MISSES_TO_DOUBT = 3
+
 
 class Match(NamedTuple):
     """A prefix that an earlier request had too."""
@@ -25,6 +28,8 @@ class Match(NamedTuple):
 class Prediction:
     total_tokens: int
     shared_tokens: int
+    # What the provider's rules allow, and what is expected of it.
+    readable_tokens: int
     cached_tokens: int
     # The longest match, and the one that will be read.
     shared: Match | None
@@ -33,7 +38,7 @@ class Prediction:
     obstacle: Shortfall | None
 
 
-def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint, scale: Scale) -> int:
+def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint) -> int:
     """What an engine that keeps its own reply gains when the client sends that reply back."""
     prompt, start = chain.prompt, point.element + 1
     span = reply_span(prompt, start)
@@ -43,21 +48,18 @@ def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint, scale: Sc
         return 0
     if checkpoint.reply_digest != echo_at(prompt, start):
         return 0
-    # Tool calls can be rendered otherwise than they were generated, but not much longer.
-    return min(
-        checkpoint.reply_tokens, 2 * scale.tokens_in(chain.at(span[-1]).weight - point.weight)
-    )
+    # A call is parsed and rendered again, and often parts from the generated text on the way.
+    has_calls = any(prompt.elements[index].segment.spellings for index in span)
+    return checkpoint.reply_tokens // 2 if has_calls else checkpoint.reply_tokens
 
 
-def find_matches(
-    chain: Chain, points: list[Point], known: Known, rules: CacheRules, scale: Scale
-) -> list[Match]:
+def find_matches(chain: Chain, points: list[Point], known: Known, rules: CacheRules) -> list[Match]:
     matches = []
     for point in points:
         if checkpoint := known.get(point.digest):
             tokens = checkpoint.tokens
             if rules.keeps_reply:
-                tokens += _echoed_tokens(chain, point, checkpoint, scale)
+                tokens += _echoed_tokens(chain, point, checkpoint)
             matches.append(Match(tokens, point.weight, checkpoint, point))
     return matches
 
@@ -114,7 +116,7 @@ def predict(
     total = _total_tokens(chain, matches, scale)
     ranked = sorted(matches, key=lambda match: match.weight, reverse=True)
     if not ranked:
-        return Prediction(total, 0, 0, None, None, None)
+        return Prediction(total, 0, 0, 0, None, None, None)
     obstacles = [_obstacle(match, chain, breakpoints, rules, now) for match in ranked]
     readable = [
         match for match, obstacle in zip(ranked, obstacles, strict=True) if obstacle is None
@@ -131,4 +133,6 @@ def predict(
         missed = [o for m, o in zip(ranked, obstacles, strict=True) if o and m.tokens > cached]
         # A prefix that was marked says more than a longer one that was not.
         obstacle = next((o for o in missed if o != "unmarked"), missed[0] if missed else None)
-    return Prediction(total, shared.tokens, max(cached, 0), shared, read, obstacle)
+    cached = max(cached, 0)
+    believed = cached if scale.misses < MISSES_TO_DOUBT else 0
+    return Prediction(total, shared.tokens, cached, believed, shared, read, obstacle)

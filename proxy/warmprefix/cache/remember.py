@@ -8,6 +8,7 @@ from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Checkpoint, Known
 from warmprefix.cache.echo import echo_digest
 from warmprefix.cache.predict import Prediction
+from warmprefix.cache.ruler import Ruler
 from warmprefix.cache.scale import Scale
 from warmprefix.providers.reply import Reply
 from warmprefix.providers.rules import CacheRules
@@ -50,61 +51,59 @@ class Footprint:
         }
 
     def answered(self, reply: Reply, now: float) -> tuple[Known, Scale]:
-        """Checkpoints after a reply, which may have reported nothing yet."""
-        total = reply.input_tokens or self.prediction.total_tokens
-        base = self._base()
-        scale = self.scale
-        if reply.input_tokens and not self.chain.prompt.continues_upstream:
-            scale = scale.learn(self.chain.weight - base[0], total - base[1])
+        """The checkpoints to write after a reply, which may have reported nothing yet."""
+        estimate = self.prediction.total_tokens
+        ruler = Ruler.of(
+            self.chain, self.points, self.known, self.rules, self.scale, reply, estimate
+        )
         # Anthropic's clock starts with the request.
         warm_at = self.sent_at if self.rules.marker == "cache_control" else now
         last_breakpoint = max(self.breakpoints, default=None)
+        cached = reply.cached_tokens or 0
+        through = 0 if reply.cache_write_tokens is None else cached + reply.cache_write_tokens
 
         checkpoints = {}
         for point in self.points:
             old = self.known.get(point.digest)
             is_end = point == self.chain.end
             if old is None:
-                tokens = self._position(point, base, total, scale)
-                new = Checkpoint(tokens, False, self.conversation, now)
+                new = Checkpoint(0, False, self.conversation, now)
             else:
                 owner = old.owner if old.owner == self.conversation else ""
                 new = replace(old, owner=owner, seen_at=now, is_pending=False)
-                if old.is_pending or not old.is_exact:
-                    new.tokens = self._position(point, base, total, scale)
+            if not new.is_exact or (is_end and ruler.is_exact):
+                new.tokens, new.is_exact = ruler.position(point), is_end and ruler.is_exact
             if is_end:
-                self._describe_end(new, reply, total)
-            if point == last_breakpoint and not is_end:
-                through = (reply.cached_tokens or 0) + (reply.cache_write_tokens or 0)
-                if reply.cache_write_tokens is not None and 0 < through <= total:
-                    new.tokens, new.is_exact = through, True
-            if lifetime := self._lifetime(point, new.tokens):
+                self._describe_reply(new, reply)
+            elif point == last_breakpoint and 0 < through <= ruler.total:
+                new.tokens, new.is_exact = through, True
+            lifetime = self._lifetime(point, new.tokens)
+            if self.rules.matching == "breakpoint" and reply.cached_tokens is not None:
+                lifetime = self._corrected(point, new.tokens, lifetime, cached)
+            if lifetime:
                 new.warm_at, new.lifetime, new.served_by = warm_at, lifetime, reply.served_by
             if is_end or old is None or self._is_worth_rewriting(old, new):
                 checkpoints[point.digest] = new
-        return checkpoints, scale
+        return checkpoints, self._judged(ruler.scale, reply)
 
-    def _base(self) -> tuple[int, int]:
-        """The weight and tokens of the deepest prefix whose count was reported."""
-        for point in reversed(self.points[:-1]):
-            if (checkpoint := self.known.get(point.digest)) and checkpoint.is_exact:
-                return point.weight, checkpoint.tokens
-        return 0, 0
+    def _corrected(self, point: Point, tokens: int, lifetime: float, cached: int) -> float:
+        """The reported read overrules the predicted one, at points without a marker."""
+        if point in self.breakpoints:
+            return lifetime
+        if not cached:
+            return 0
+        # Traffic that we did not see has written somewhere up to here.
+        is_surprise = not self.prediction.readable_tokens and point == self.chain.head
+        return self.rules.lifetime_s if is_surprise and tokens <= cached else lifetime
 
-    def _position(self, point: Point, base: tuple[int, int], total: int, scale: Scale) -> int:
-        weight, tokens = base
-        if self.chain.prompt.continues_upstream and point.element < self.chain.head_end:
-            return scale.tokens_in(point.weight)
-        if point.weight <= weight:
-            return scale.position(point.weight, weight, tokens)
-        if total <= tokens:
-            return scale.position(point.weight, self.chain.weight, total)
-        return tokens + scale.position(
-            point.weight - weight, self.chain.weight - weight, total - tokens
-        )
+    def _judged(self, scale: Scale, reply: Reply) -> Scale:
+        if reply.cached_tokens:
+            return replace(scale, misses=0)
+        if reply.cached_tokens == 0 and self.prediction.cached_tokens:
+            return replace(scale, misses=scale.misses + 1)
+        return scale
 
-    def _describe_end(self, end: Checkpoint, reply: Reply, total: int) -> None:
-        end.tokens, end.is_exact = total, bool(reply.input_tokens)
+    def _describe_reply(self, end: Checkpoint, reply: Reply) -> None:
         end.served_by = reply.served_by
         if reply.output_tokens is not None or reply.text:
             text = reply.text.encode(errors="replace")

@@ -15,6 +15,8 @@ _MAX_SURPRISE = 2.5
 class Scale(msgspec.Struct, array_like=True, frozen=True, gc=False):
     weight: float = _PRIOR_WEIGHT
     tokens: float = _PRIOR_WEIGHT / WEIGHT_PER_TOKEN
+    # Replies in a row that should have hit, and reported a count of zero.
+    misses: int = 0
 
     def tokens_in(self, weight: float) -> int:
         return round(weight * self.tokens / self.weight)
@@ -26,7 +28,7 @@ class Scale(msgspec.Struct, array_like=True, frozen=True, gc=False):
         ):
             return self
         kept = min(1.0, _MEMORY_WEIGHT / self.weight)
-        return Scale(self.weight * kept + weight, self.tokens * kept + tokens)
+        return Scale(self.weight * kept + weight, self.tokens * kept + tokens, self.misses)
 
     def position(self, weight: int, total_weight: int, total_tokens: int) -> int:
         """The token at which a prefix ends, in a prompt whose total is known.

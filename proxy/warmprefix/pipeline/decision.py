@@ -59,7 +59,7 @@ class Decision:
         breakpoints = find_breakpoints(chain, rules)
         if breakpoints:
             self.points = sorted({*self.points, *breakpoints})
-        matches = find_matches(chain, self.points, self.known, rules, self.scale)
+        matches = find_matches(chain, self.points, self.known, rules)
         if predecessor := self.recognition.predecessor:
             matches += inherited_match(chain, predecessor, self.known, rules, self.scale)
         prediction = predict(chain, matches, breakpoints, rules, self.scale, now)

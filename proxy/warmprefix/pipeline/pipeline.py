@@ -7,10 +7,13 @@ import structlog
 
 from warmprefix.pipeline.analysis import Analysis
 from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.decision import Decision
 from warmprefix.pipeline.plan import Plan
 from warmprefix.pipeline.tenants import Tenants
 from warmprefix.prompt.blocks import Unreadable
+from warmprefix.prompt.splice import SpliceError
 from warmprefix.providers.profiles import Profiles
+from warmprefix.record import Mode
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
 
@@ -33,11 +36,12 @@ class Pipeline:
         if call.mode == "off":
             return Plan(call, self._state, unanalysed="off")
         try:
-            workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
-            analysis = Analysis(call, call.mode, workspace, self._settings, self._profiles)
-            first = await self._read(analysis.first_keys())
-            second = await self._read(analysis.second_keys(first))
-            return Plan(call, self._state, analysis.conclude(second))
+            try:
+                decision = await self._decide(call, call.mode)
+            except SpliceError as error:
+                decision = await self._decide(call, "observe")
+                decision.draft.notes.append(f"nothing was edited: {error}")
+            return Plan(call, self._state, decision)
         except Unreadable as error:
             return Plan(call, self._state, unanalysed=str(error))
         except RecursionError:
@@ -45,6 +49,13 @@ class Pipeline:
         except Exception:
             log.exception("analysis failed, so the request was forwarded as it came", id=call.id)
             return Plan(call, self._state, unanalysed="internal_error")
+
+    async def _decide(self, call: Call, mode: Mode) -> Decision:
+        workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
+        analysis = Analysis(call, mode, workspace, self._settings, self._profiles)
+        first = await self._read(analysis.first_keys())
+        second = await self._read(analysis.second_keys(first))
+        return analysis.conclude(second)
 
     async def _read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         values = await self._state.get(keys)

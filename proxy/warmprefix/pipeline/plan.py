@@ -86,7 +86,7 @@ class Plan:
         if header and not decision.call.headers.get(header):
             self.headers = {header: decision.conversation.session}
         record.model = printable(decision.client.model) or None
-        record.app = decision.app
+        record.app, record.mode = decision.app, draft.mode
         record.stream = decision.client.value("stream") is True
         record.edits, record.notes = draft.edits, draft.notes
         record.conversation = decision.conversation.name
@@ -103,7 +103,7 @@ class Plan:
         self._pending = decision.footprint.pending()
         for digest, checkpoint in self._pending.items():
             key = decision.workspace.keys.of(Kind.CHECKPOINT, digest)
-            self._state.put(key, _pack(checkpoint), _PENDING_TTL_S, if_absent=True)
+            self._state.put(key, _pack(checkpoint), _PENDING_TTL_S)
 
     @_harmless
     def began(self, decision: Decision, now: float) -> None:
@@ -150,7 +150,7 @@ class Plan:
             return
         checkpoints, scale = decision.footprint.answered(reply, now)
         self._put_checkpoints(decision, checkpoints)
-        if scale is not decision.scale:
+        if scale != decision.scale:
             self._state.put(decision.scale_key, _pack(scale), APPLICATION_TTL_S)
         if reply.response_id and record.dialect == "responses":
             key = decision.anchors.response_key(reply.response_id)

@@ -48,6 +48,8 @@ class Segment(msgspec.Struct, array_like=True, frozen=True, gc=False):
     spellings: tuple[tuple[bytes, bytes], ...]
     # A tool's name.
     name: str = ""
+    # The provider runs the tool itself, such as its web search.
+    is_hosted: bool = False
 
 
 @dataclass(slots=True)
@@ -208,6 +210,7 @@ def hash_tool(tool: Any, seed: int) -> Hashed:
         lines=hash_lines(lines, seed),
         spellings=((digest, bytes(order)),),
         name=str(named.get("name") or named.get("server_label") or bare.get("type"))[:128],
+        is_hosted=bare.get("type") not in (None, "function", "custom", "namespace"),
     )
     marker = marker_of(tool) if marker_of(tool) is not None else marker_of(named)
     return Hashed(segment, ((digest, len(text)),), () if marker is None else ((0, marker),))

@@ -17,6 +17,8 @@ class CacheRules:
     lifetime_s: float = 300
     # The engine also caches the reply that it generated.
     keeps_reply: bool = False
+    # With tools, the provider adds this much text of its own after the system text.
+    tool_preamble_tokens: int = 0
     # Prices, as multiples of the plain input price.
     read_price: float = 1.0
     write_price: float = 1.0

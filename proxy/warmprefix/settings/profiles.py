@@ -85,6 +85,7 @@ class RuleOverride(BaseModel):
     step_tokens: _Count | None = None
     lifetime_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     keeps_reply: bool | None = None
+    tool_preamble_tokens: Annotated[int, Field(ge=0, strict=True)] | None = None
     read_price: _Price | None = None
     write_price: _Price | None = None
     marker: Literal["cache_control", "prompt_cache_breakpoint", "none"] | None = None
