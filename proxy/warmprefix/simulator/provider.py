@@ -12,7 +12,7 @@ from warmprefix.simulator.breakpoints import BreakpointCache, Points, claude_poi
 from warmprefix.simulator.models import QWEN_IMPLICIT, Model, published_model
 from warmprefix.simulator.prefixes import PrefixCache
 from warmprefix.simulator.refusals import check_request
-from warmprefix.simulator.replies import Completion, Reply
+from warmprefix.simulator.replies import Completion, Reply, StreamUsage
 from warmprefix.simulator.request import Block, Dialect, Json, Refusal, Request, read_request
 from warmprefix.simulator.thinking import verify_and_sign, without_old_thinking
 from warmprefix.simulator.tokens import count_tokens
@@ -209,11 +209,12 @@ def _scope(request: Request, model: Model, key: str) -> bytes:
     return xxh3_128_digest(scope + key.encode(errors="backslashreplace"))
 
 
-def _stream_usage(request: Request, model: Model) -> str:
+def _stream_usage(request: Request, model: Model) -> StreamUsage:
     if model.vendor == "Mistral":
         return "last_chunk"
-    asked = (request.body.get("stream_options") or {}).get("include_usage")
-    return "own_chunk" if asked else "nowhere"
+    if (request.body.get("stream_options") or {}).get("include_usage"):
+        return "own_chunk"
+    return "x_groq" if model.vendor == "Groq" else "nowhere"
 
 
 def _on_the_wire(request: Request, reply: Reply) -> Answer:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
 from warmprefix.simulator.request import Dialect, Json, Refusal
 
+# Where a chat stream has its usage.
+StreamUsage = Literal["own_chunk", "last_chunk", "x_groq", "nowhere"]
 THOUGHT = "Working out what is asked."
 
 
@@ -41,8 +44,7 @@ class Reply:
     signature: str | None
     # Set when the reply comes by way of OpenRouter.
     provider: str | None
-    # Where a chat stream has its usage: "own_chunk", "last_chunk" or "nowhere".
-    stream_usage: str
+    stream_usage: StreamUsage
 
 
 def whole(dialect: Dialect, reply: Reply) -> bytes:
@@ -124,7 +126,8 @@ def _chat_chunks(reply: Reply) -> Iterator[Json]:
         yield chunk({"content": word})
     for index, call in enumerate(calls):
         yield chunk({"tool_calls": [{"index": index, **call}]})
-    yield chunk({}, _finish_reason(reply)) | (usage if reply.stream_usage == "last_chunk" else {})
+    riders: dict[str, Json] = {"last_chunk": usage, "x_groq": {"x_groq": usage}}
+    yield chunk({}, _finish_reason(reply)) | riders.get(reply.stream_usage, {})
     if reply.provider:
         yield chunk({"content": ""}, _finish_reason(reply)) | usage
     elif reply.stream_usage == "own_chunk":
