@@ -1,0 +1,110 @@
+"""Reads what a log keeps beside a request: its time, its headers and its reply."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from warmprefix.providers.readers.values import code, count, label, read_openai_usage
+from warmprefix.providers.reply import Reply
+from warmprefix.providers.scanner import ReplyScanner
+from warmprefix.record import Dialect
+
+# The year 5138 in seconds. A larger number counts milli-, micro- or nanoseconds.
+_MAX_UNIX_SECONDS = 1e11
+_NANOSECONDS_PER_SECOND = 1e9
+_ANTHROPIC_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+def unix_time(value: Any) -> float:
+    """From a Unix time in any unit, ISO 8601 (UTC unless it says) or an HTTP date."""
+    text = str(value).strip()
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = _parse_date(text)
+    if not 0 <= seconds < _MAX_UNIX_SECONDS * _NANOSECONDS_PER_SECOND:
+        raise ValueError("out of range")
+    while seconds >= _MAX_UNIX_SECONDS:
+        seconds /= 1000
+    return seconds
+
+
+def _parse_date(text: str) -> float:
+    iso = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.upper())
+    try:
+        moment = datetime.fromisoformat(re.sub(r"\s*(UTC|GMT)$", "Z", iso))
+    except ValueError:
+        moment = parsedate_to_datetime(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def header_map(value: Any) -> dict[str, str]:
+    """From an object, or a list of pairs or of {name, value}."""
+    pairs = value.items() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    headers = {}
+    for pair in pairs:
+        match pair:
+            case (str(name), str(text) | int(text) | [str(text), *_]) | {
+                "name": str(name),
+                "value": str(text),
+            }:
+                headers[name.strip().lower()] = str(text).strip()
+    return headers
+
+
+def recorded_reply(dialect: Dialect, response: Any, usage: Any) -> Reply | None:
+    """From a reply's body or event stream, a usage object, or both."""
+    reply = _scan(dialect, response) if response else None
+    if isinstance(usage, dict):
+        reply = reply or Reply()
+        if reply.input_tokens is None:
+            _read_usage(reply, usage)
+    return reply
+
+
+def _scan(dialect: Dialect, response: Any) -> Reply | None:
+    if isinstance(response, dict) and "choices" in response:
+        dialect = "chat"
+    scanner = ReplyScanner(dialect, streamed=False)
+    with suppress(RecursionError):
+        text = response if isinstance(response, str) else json.dumps(response)
+        scanner.feed(text.encode(errors="replace"))
+    scanner.close()
+    reply = scanner.reply
+    reply.complete = reply.finish_reason is not None
+    return reply
+
+
+def _read_usage(reply: Reply, usage: dict[str, Any]) -> None:
+    usage = {name: _unquoted(value) for name, value in usage.items()}
+    read_openai_usage(reply, usage)
+    reply.cache_write_tokens = count(reply.cache_write_tokens, usage.get("cache_write_tokens"))
+    # Anthropic's input count leaves out what went through the cache.
+    if reply.input_tokens is not None and "prompt_tokens" not in usage:
+        reply.input_tokens += sum(count(usage.get(name)) or 0 for name in _ANTHROPIC_COUNTS)
+
+
+def _unquoted(value: Any) -> Any:
+    """A count that an export has turned into text."""
+    if isinstance(value, dict):
+        return {name: _number(item) for name, item in value.items()}
+    return _number(value)
+
+
+def _number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and re.fullmatch(r"\d{1,15}", value) else value
+
+
+def add_captured(reply: Reply, captured: dict[str, Any]) -> None:
+    """What `serve --capture` keeps of a reply besides its usage."""
+    text = captured.get("text")
+    reply.text = text if isinstance(text, str) else ""
+    reply.response_id = label(captured.get("id"))
+    reply.served_by = label(captured.get("served_by"))
+    reply.finish_reason = code(captured.get("finish_reason"))
+    reply.tool_calls = count(captured.get("tool_calls")) or 0
+    reply.has_reasoning = captured.get("has_reasoning") is True
+    reply.has_delta = bool(reply.text)
