@@ -50,6 +50,19 @@ class Change(msgspec.Struct):
     lost_tokens: int = 0
     fixed_by: Mode | None = None
     healed: bool = False
+    # The system heading or tag that it lies under.
+    section: str | None = None
+    advice: str | None = None
+
+
+class Misplaced(msgspec.Struct):
+    """A declared section that stands ahead of a more stable one."""
+
+    where: str
+    line: int
+    section: str | None
+    tier: str
+    ahead_of: str
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -79,8 +92,13 @@ class Record(msgspec.Struct, kw_only=True):
     output_tokens: int | None = None
     shared_tokens: int | None = None
     predicted_cached_tokens: int | None = None
+    # The id of the request that this one was compared with.
+    predecessor: str | None = None
     change: Change | None = None
+    misplaced: list[Misplaced] = []
     shortfall: Shortfall | None = None
+    # How many more tokens would have been read without it.
+    shortfall_tokens: int | None = None
     # What the proxy held back or took back, and why.
     notes: list[str] = []
     provider_diagnostics: dict[str, Any] | None = None

@@ -66,11 +66,10 @@ def test_records_hold_the_engines_counts_under_one_conversation(conversation, la
     assert name is not None
 
 
-def test_a_stream_without_usage_keeps_its_timings_and_is_still_counted(llama):
-    """Asked for usage, llama.cpp moves `timings` to the extra chunk, which the proxy hides."""
+def test_a_stream_without_usage_is_counted_and_shows_no_extra_chunk(llama):
     with serving("--upstream", llama.base_url, "--profile", "llamacpp") as proxy:
         stream = proxy.chat(QUESTION | {"stream": True, "max_tokens": 2}).read()
 
-    assert b'"timings"' in stream
+    assert b'"choices":[]' not in stream
     assert b'"usage"' not in stream
     assert proxy.records[0]["input_tokens"] > 0

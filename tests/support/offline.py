@@ -44,7 +44,7 @@ class Offline:
         self.raw = body if isinstance(body, bytes) else json.dumps(body).encode()
         plan = await self.pipeline.prepare(
             Call(
-                id="test",
+                id=f"request at {self.now}",
                 dialect=dialect or dialect_of(json.loads(self.raw)),
                 body=self.raw,
                 headers=headers or {},

@@ -15,12 +15,26 @@ from warmprefix.prompt.openings import gist_of
 _REPLIES_SEARCHED = 3
 
 
+# A digest, an element and a block.
+StoredPoint = tuple[bytes, int, int]
+
+
+class Opening(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """The lines that stay the same at the start of a system text whose end changes."""
+
+    # Counted from the first system element.
+    element: int
+    lines: int
+    digest: bytes
+
+
 class Turn(msgspec.Struct, array_like=True, gc=False):
     """An anchor's value: what a conversation carries from one request to the next."""
 
     # The request's own digest, and the slot that holds its branch's snapshot.
     tip: bytes
     slot: bytes
+    request: str
     conversation: str
     session: str
     cache_key: str
@@ -32,8 +46,13 @@ class Turn(msgspec.Struct, array_like=True, gc=False):
     edited: bool
     # Keys of the learned sections that were moved, and whether each stays with the question.
     moved: dict[int, bool]
-    # The digest, element and block of its checkpoints. The first is its end, the second its head.
-    points: list[tuple[bytes, int, int]]
+    opening: Opening | None
+    # A running share of its requests that could read what the one before had left.
+    reuse: float
+    # Its checkpoints, the end first.
+    points: list[StoredPoint]
+    # Where the part that its successor should share ends: ahead of any moved text.
+    stable: StoredPoint
 
 
 unpack_turn = msgspec.msgpack.Decoder(Turn).decode

@@ -50,11 +50,11 @@ def rules_in_force(rules: CacheRules, prompt: Prompt) -> CacheRules:
     return rules
 
 
-def find_breakpoints(chain: Chain, rules: CacheRules) -> dict[Point, float]:
+def find_breakpoints(chain: Chain, marked_prompt: Prompt, rules: CacheRules) -> dict[Point, float]:
     """Each breakpoint, with the lifetime of what is written there."""
     if rules.matching != "breakpoint":
         return {}
-    elements = chain.prompt.elements
+    elements = marked_prompt.elements
     marked = [
         (index, block, ttl)
         for index, element in enumerate(elements)
@@ -65,7 +65,7 @@ def find_breakpoints(chain: Chain, rules: CacheRules) -> dict[Point, float]:
         chain.at(index, block): seconds(ttl, rules.lifetime_s)
         for index, block, ttl in marked[-rules.max_markers - 1 :]
     }
-    automatic = automatic_marker(chain.prompt)
+    automatic = automatic_marker(marked_prompt)
     if automatic is not None or rules.implicit_breakpoint:
         found.setdefault(chain.end, seconds(automatic, rules.lifetime_s))
     return found

@@ -20,6 +20,10 @@ class Point(NamedTuple):
     element: int
     block: int
 
+    @property
+    def stored(self) -> tuple[bytes, int, int]:
+        return self.digest, self.element, self.block
+
 
 class Chain:
     """Starts from the tenant, the upstream, the model and the settings that split a cache."""

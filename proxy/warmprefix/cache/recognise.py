@@ -137,8 +137,9 @@ def recognise(
 ) -> Recognition:
     """`snapshots` and `replies` hold each candidate's snapshot and its reply's digest."""
     is_side_call = False
-    for candidate, packed, reply in zip(found, snapshots, replies, strict=True):
-        candidate.snapshot = unpack_snapshot(packed) if packed else None
+    for anchored, packed, reply in zip(found, snapshots, replies, strict=True):
+        snapshot = unpack_snapshot(packed) if packed else None
+        candidate = Predecessor(anchored.turn, anchored.kind, anchored.position, snapshot)
         if candidate.is_exact and candidate.position == anchors.end:
             if candidate.snapshot and not candidate.is_latest and not anchors.replies:
                 return Recognition(twin=candidate.snapshot.tip)

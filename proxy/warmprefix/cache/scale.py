@@ -10,6 +10,8 @@ _MEMORY_WEIGHT = 200_000.0
 # A count further than this factor from the guess includes something that the body does not
 # show, such as a search's results.
 _MAX_SURPRISE = 2.5
+# Every template ends by closing the last turn and opening the reply.
+_TRAILER_TOKENS = 6
 
 
 class Scale(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -37,7 +39,7 @@ class Scale(msgspec.Struct, array_like=True, frozen=True, gc=False):
         this counts back from it instead of dividing the total.
         """
         share = weight / max(total_weight, 1)
-        from_end = max(0, total_tokens - self.tokens_in(total_weight - weight))
+        from_end = max(0, total_tokens - _TRAILER_TOKENS - self.tokens_in(total_weight - weight))
         return round(share * from_end + (1 - share) * share * total_tokens)
 
 

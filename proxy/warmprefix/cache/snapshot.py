@@ -9,8 +9,6 @@ class Snapshot(msgspec.Struct, array_like=True):
     # Packed sketches, unpacked only when something has changed. `sent` is empty if the same.
     client: bytes
     sent: bytes
-    # The weight of the sent prompt ahead of any moved text.
-    stable_weight: int
 
 
 unpack_snapshot = msgspec.msgpack.Decoder(Snapshot).decode

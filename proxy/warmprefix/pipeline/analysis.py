@@ -1,28 +1,37 @@
 """The stages of one request, as plain code. The pipeline reads the store between them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+
+import structlog
 
 from warmprefix.cache import affinity
 from warmprefix.cache.anchors import Anchors
 from warmprefix.cache.application import kind_of_app, printable
-from warmprefix.cache.breakpoints import find_breakpoints, rules_in_force
+from warmprefix.cache.breakpoints import find_breakpoints, has_markers, rules_in_force
 from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Known, choose_points, unpack_checkpoint
 from warmprefix.cache.identifiers import client_identity
-from warmprefix.cache.keys import Count, Kind
+from warmprefix.cache.keys import APPLICATION_TTL_S, Count, Kind, Write
+from warmprefix.cache.payoff import Payoff, running_reuse
 from warmprefix.cache.recognise import Predecessor, Recognition, candidates, recognise
 from warmprefix.cache.scale import Scale, unpack_scale
+from warmprefix.cache.tiers import misplaced_sections
 from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.comparison import Comparison, Difference, Layout
 from warmprefix.pipeline.decision import Conversation, Decision
 from warmprefix.pipeline.tenants import Workspace
+from warmprefix.pipeline.verdict import change_of, refusal_of
 from warmprefix.prompt.model import read_prompt
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
 from warmprefix.settings import Settings
-from warmprefix.stabilise.draft import Draft
+from warmprefix.stabilise.draft import Draft, Outlook
 from warmprefix.stabilise.edits import ENVELOPE_EDITS, PROMPT_EDITS, apply_edits
 
+log = structlog.get_logger()
 Values = Mapping[bytes, bytes]
+_UNSTICKY = "provider.order turns off OpenRouter's sticky routing, so the session has no effect"
 
 
 class Analysis:
@@ -31,73 +40,97 @@ class Analysis:
     def __init__(
         self, call: Call, mode: Mode, workspace: Workspace, settings: Settings, profiles: Profiles
     ) -> None:
-        self._call, self._mode, self._workspace = call, mode, workspace
+        self._call, self._mode, self._workspace, self._settings = call, mode, workspace, settings
         self._keys = keys = workspace.keys
         self._prompt = prompt = read_prompt(call.body, workspace.analyser)
-        self._rules = rules_in_force(profiles.rules(call.upstream.profile, prompt.model), prompt)
+        self._model_rules = rules = profiles.rules(call.upstream.profile, prompt.model)
+        self._may_mark = (
+            mode != "observe"
+            and rules.marker is not None
+            and not rules.markers_opt_in
+            and not has_markers(prompt)
+            # Anthropic's own Chat Completions endpoint has no cache.
+            and (call.upstream.profile, call.dialect) != ("anthropic", "chat")
+        )
+        self._rules = rules_in_force(rules, prompt)
+        if self._may_mark and rules.matching != "breakpoint":
+            self._rules = replace(self._rules, matching="breakpoint")
         self._identity = client_identity(
-            prompt, call.headers, self._rules.session_header, settings.session_headers
+            prompt, call.headers, rules.session_header, settings.session_headers
         )
         kind = kind_of_app(prompt)
         self._app = printable(call.headers.get("x-warmprefix-app", "").strip()) or kind
         self._anchors = Anchors(prompt, keys, self._identity.scope, kind)
         self._probes = self._anchors.probes()
+        self._comparison = Comparison(call, mode, prompt, keys, self._app)
 
         model = keys.digest(call.upstream.name, prompt.model)
+        minute, app = int(call.now // 60), keys.digest(self._app, call.upstream.name, prompt.model)
         self._scale_key = keys.of(Kind.SCALE, model)
         self._refused_key = keys.of(Kind.REFUSED_EDITS, model)
-        minute, app = int(call.now // 60), keys.digest(self._app, call.upstream.name, prompt.model)
         self._load_keys = [keys.of(Kind.COUNTER, b"%b%d" % (app, m)) for m in (minute, minute - 1)]
+        self._payoff = Payoff(keys, app, model) if self._may_mark else None
+        self._warning_key = keys.of(Kind.WARNED, app) if self._defeats_stickiness() else None
 
     def first_keys(self) -> list[bytes]:
         """The history's anchors and the application's state."""
-        probes = (probe.key for probe in self._probes)
-        return [*probes, self._scale_key, self._refused_key, *self._load_keys]
+        return [
+            *[probe.key for probe in self._probes],
+            *self._comparison.keys,
+            *self._load_keys,
+            *(self._payoff.keys if self._payoff else ()),
+            *([self._warning_key] if self._warning_key else ()),
+            self._scale_key,
+            self._refused_key,
+        ]
 
     def second_keys(self, values: Values) -> list[bytes]:
         """The snapshots of likely predecessors, and the checkpoints of the likely body."""
-        self._first = values
+        self._first = self._comparison.values = values
+        if self._payoff:
+            self._payoff.values = values
         self._disabled = frozenset(values.get(self._refused_key, b"").decode().split())
+        self._may_mark &= "cache_markers" not in self._disabled
         self._candidates = candidates(self._probes, values)
         likeliest = self._candidates[0] if self._candidates else None
-        self._draft = self._stabilise(likeliest)
-        self._chain = Chain(self._draft.prompt, self._workspace.upstream_seed)
-        self._digests = {point.digest for point in self._points(likeliest)}
+        self._stabilise(self._comparison.layout(likeliest))
+        self._choose_points(likeliest)
+        self._digests = {point.digest for point in self._points}
         self._digests.update(point[0] for found in self._candidates for point in found.turn.points)
         return [
-            *(self._keys.of(Kind.SNAPSHOT, found.turn.slot) for found in self._candidates),
-            *(self._keys.of(Kind.CHECKPOINT, digest) for digest in self._digests),
+            *[self._keys.of(Kind.SNAPSHOT, found.turn.slot) for found in self._candidates],
+            *[self._keys.of(Kind.CHECKPOINT, digest) for digest in self._digests],
         ]
 
     def conclude(self, values: Values) -> Decision:
-        keys, draft = self._keys, self._draft
+        keys, comparison = self._keys, self._comparison
         known = {
             digest: unpack_checkpoint(value)
             for digest in self._digests
             if (value := values.get(keys.of(Kind.CHECKPOINT, digest)))
         }
         recognition = self._recognise(values, known)
-        conversation = self._conversation(recognition)
-        draft.cache_key = conversation.cache_key
-        scale = self._first.get(self._scale_key)
-        return Decision(
-            call=self._call,
-            workspace=self._workspace,
-            app=self._app,
-            client=self._prompt,
-            draft=draft,
-            body=self._render(),
-            chain=self._chain,
-            points=self._points(recognition.predecessor),
-            anchors=self._anchors,
-            recognition=recognition,
-            conversation=conversation,
-            known=known,
-            scale=unpack_scale(scale) if scale else Scale(),
-            scale_key=self._scale_key,
-            refused_key=self._refused_key,
-            counts=[Count(self._load_keys[0], 1, 120)],
-        )
+        predecessor = recognition.predecessor
+        if predecessor:
+            difference = comparison.with_predecessor(predecessor)
+        else:
+            difference = comparison.with_application()
+        # The first draft was made without the predecessor's snapshot or what it has just taught.
+        if (layout := comparison.layout(predecessor)) != self._layout:
+            self._stabilise(layout)
+            self._choose_points(predecessor)
+        elif (
+            self._candidates and (predecessor and predecessor.turn) is not self._candidates[0].turn
+        ):
+            self._choose_points(predecessor)
+        decision = self._finish(recognition, known)
+        self._explain(decision, difference)
+        return decision
+
+    def _defeats_stickiness(self) -> bool:
+        routing = self._prompt.value("provider")
+        has_order = isinstance(routing, dict) and bool(routing.get("order"))
+        return has_order and self._call.upstream.profile == "openrouter"
 
     def _recognise(self, values: Values, known: Known) -> Recognition:
         found = self._candidates
@@ -106,34 +139,131 @@ class Analysis:
         replies = [end.reply_digest if end else None for end in ends]
         return recognise(self._prompt, self._anchors, found, snapshots, replies)
 
-    def _stabilise(self, predecessor: Predecessor | None) -> Draft:
-        draft = Draft(self._prompt.copy(), self._mode, self._rules, self._disabled)
-        apply_edits(draft, PROMPT_EDITS)
-        return draft
+    def _stabilise(self, layout: Layout) -> None:
+        self._layout = layout
+        self._draft = Draft(
+            self._prompt.copy(),
+            self._mode,
+            self._rules,
+            self._disabled,
+            self._may_mark,
+            layout.first_seen,
+            layout.learned,
+            layout.opening,
+        )
+        # Such an edit could not be repeated after lost state, and the next turn would be refused.
+        if not self._rules.binds_thinking:
+            apply_edits(self._draft, PROMPT_EDITS)
+        self._chain = Chain(self._draft.prompt, self._workspace.upstream_seed)
 
-    def _render(self) -> bytes | None:
-        apply_edits(self._draft, ENVELOPE_EDITS)
-        return self._draft.prompt.render() if self._draft.edits else None
-
-    def _points(self, predecessor: Predecessor | None) -> list[Point]:
-        chain = self._chain
-        inherited = [chain.find(*point) for point in predecessor.turn.points] if predecessor else []
-        required = [
-            *filter(None, inherited),
-            *find_breakpoints(chain, self._rules),
-            *self._draft.stable_ends(chain),
+    def _choose_points(self, predecessor: Predecessor | None) -> None:
+        chain, draft = self._chain, self._draft
+        turn = predecessor.turn if predecessor else None
+        self._extends = bool(turn and chain.find(*turn.stable))
+        required: list[Point | None] = [
+            *[chain.find(*point) for point in (turn.points if turn else ())],
+            *find_breakpoints(chain, draft.prompt, self._rules),
+            *draft.stable_ends(chain),
+            None if draft.split_at is None else chain.at(draft.split_at, 0),
         ]
-        return choose_points(chain, required, thorough=not (inherited and inherited[0]))
+        self._points = choose_points(chain, filter(None, required), thorough=not self._extends)
 
     def _conversation(self, recognition: Recognition) -> Conversation:
-        own = self._identity.session
-        if predecessor := recognition.predecessor:
-            turn = predecessor.turn
-            name, session, cache_key = turn.conversation, turn.session, turn.cache_key
-        else:
-            name = self._keys.digest(self._anchors.tip.hex(), recognition.twin.hex()).hex()
+        own, keys = self._identity.session, self._keys
+        if recognition.predecessor is None:
+            name = keys.digest(self._anchors.tip.hex(), recognition.twin.hex()).hex()
             load = max(int(self._first.get(key, 0)) for key in self._load_keys)
             shard = affinity.shard_of(own or name, load, self._rules)
             session = own or affinity.new_session(name, self._chain, shard, self._rules)
-            cache_key = affinity.new_cache_key(self._app, shard, self._keys)
-        return Conversation(name, affinity.header_safe(own or session, self._keys), cache_key)
+            cache_key = affinity.new_cache_key(self._app, shard, keys)
+            return Conversation(name, affinity.header_safe(session, keys), cache_key)
+        turn = recognition.predecessor.turn
+        session = affinity.header_safe(own, keys) if own else turn.session
+        if recognition.is_repeat:
+            return Conversation(turn.conversation, session, turn.cache_key, turn.depth, turn.reuse)
+        in_time = self._call.now - turn.time <= self._rules.lifetime_s
+        reusable = in_time and (self._extends or self._prompt.continues_upstream)
+        reuse = running_reuse(turn, was_reusable=reusable)
+        return Conversation(
+            turn.conversation, session, turn.cache_key, turn.depth + 1, reuse, reusable
+        )
+
+    def _outlook(
+        self, payoff: Payoff, conversation: Conversation, known: Known, scale: Scale
+    ) -> Outlook:
+        now, rules, shared_at = self._call.now, self._rules, self._comparison.opening_shared_at
+        return Outlook(
+            chain=self._chain,
+            points=self._points,
+            known=known,
+            scale=scale,
+            now=now,
+            conversation=conversation.name,
+            will_continue=payoff.will_continue(conversation.depth, conversation.reuse),
+            trusts_own=conversation.depth >= 2,
+            opening_was_shared=shared_at is not None and now - shared_at <= rules.lifetime_s,
+            is_losing=payoff.is_losing(scale.tokens_in(self._chain.weight), rules, now),
+        )
+
+    def _finish(self, recognition: Recognition, known: Known) -> Decision:
+        """Add what the model does not read, and predict."""
+        draft, payoff = self._draft, self._payoff
+        conversation = self._conversation(recognition)
+        packed_scale = self._first.get(self._scale_key)
+        scale = unpack_scale(packed_scale) if packed_scale else Scale()
+        changes = [Count(self._load_keys[0], 1, 120), *self._comparison.writes(draft.prompt)]
+        draft.cache_key = conversation.cache_key
+        if payoff and self._may_mark:
+            draft.outlook = self._outlook(payoff, conversation, known, scale)
+            # The chain keeps the prompt without our markers, which are no part of its text.
+            draft.prompt = draft.prompt.copy()
+            if not recognition.is_repeat:
+                depth, was_reusable = conversation.depth, conversation.was_reusable
+                changes += payoff.request_counts(depth, was_reusable=was_reusable)
+        apply_edits(draft, ENVELOPE_EDITS)
+        if self._warning_key and self._warning_key not in self._first:
+            log.warning(_UNSTICKY, app=self._app)
+            draft.notes.append(_UNSTICKY)
+            changes.append(Write(self._warning_key, b"1", APPLICATION_TTL_S))
+        return Decision(
+            call=self._call,
+            workspace=self._workspace,
+            app=self._app,
+            client=self._prompt,
+            draft=draft,
+            body=draft.prompt.render() if draft.edits else None,
+            model_rules=self._model_rules,
+            chain=self._chain,
+            points=self._points,
+            anchors=self._anchors,
+            recognition=recognition,
+            conversation=conversation,
+            known=known,
+            scale=scale,
+            scale_key=self._scale_key,
+            refused_key=self._refused_key,
+            payoff=payoff,
+            changes=changes,
+        )
+
+    def _explain(self, decision: Decision, difference: Difference | None) -> None:
+        prompt, draft, sent = self._prompt, self._draft, self._chain.prompt
+        predecessor = decision.recognition.predecessor
+        misplaced = misplaced_sections(prompt) if self._call.upstream.sections else []
+        decision.misplaced = [section for section, _ in misplaced]
+        if predecessor:
+            decision.predecessor = predecessor.turn.request
+        if difference:
+            decision.predecessor = difference.request
+            lost = decision.tokens_lost(difference.weight, difference.lost_weight)
+            held = self._extends if predecessor else self._comparison.has_the_usual_head(sent)
+            edited = sent.edited_places or (predecessor and predecessor.turn.edited)
+            decision.change = change_of(
+                difference.finding, prompt, draft, lost, healed=bool(edited and held)
+            )
+        elif misplaced and predecessor is None:
+            finding = misplaced[0][1]
+            healed = "move_sections" in draft.edits and finding.fixed_by is not None
+            # Nothing has been lost yet.
+            decision.change = change_of(finding, prompt, draft, 0, healed=healed)
+        decision.refusal = refusal_of(decision.change, self._settings)

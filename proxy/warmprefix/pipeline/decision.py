@@ -11,6 +11,7 @@ from warmprefix.cache.chain import INSIDE_TEXT, Chain, Point
 from warmprefix.cache.checkpoints import Known, choose_points
 from warmprefix.cache.inherited import inherited_match
 from warmprefix.cache.keys import CONVERSATION_TTL_S, Count, Kind, Write
+from warmprefix.cache.payoff import Payoff
 from warmprefix.cache.predict import find_matches, predict
 from warmprefix.cache.recognise import Recognition
 from warmprefix.cache.remember import Footprint
@@ -20,6 +21,8 @@ from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.tenants import Workspace
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import pack_sketch
+from warmprefix.providers.rules import CacheRules
+from warmprefix.record import Change, Misplaced, Shortfall
 from warmprefix.stabilise.draft import Draft
 
 _pack = msgspec.msgpack.encode
@@ -29,6 +32,10 @@ class Conversation(NamedTuple):
     name: str
     session: str
     cache_key: str
+    depth: int = 0
+    reuse: float = 0.0
+    # This request came in time to read all that its predecessor left.
+    was_reusable: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -40,6 +47,7 @@ class Decision:
     draft: Draft
     # None if the original goes.
     body: bytes | None
+    model_rules: CacheRules
     chain: Chain
     points: list[Point]
     anchors: Anchors
@@ -49,14 +57,20 @@ class Decision:
     scale: Scale
     scale_key: bytes
     refused_key: bytes
-    counts: list[Count]
+    payoff: Payoff | None
+    # To be written when it is sent, besides the conversation's own state.
+    changes: list[Write | Count]
+    predecessor: str | None = None
+    change: Change | None = None
+    misplaced: list[Misplaced] = field(default_factory=list)
+    refusal: str | None = None
     footprint: Footprint = field(init=False)
     turn: bytes = field(init=False, default=b"")
 
     def __post_init__(self) -> None:
         chain, now = self.chain, self.call.now
-        rules = rules_in_force(self.draft.rules, chain.prompt)
-        breakpoints = find_breakpoints(chain, rules)
+        rules = rules_in_force(self.model_rules, self.draft.prompt)
+        breakpoints = find_breakpoints(chain, self.draft.prompt, rules)
         if breakpoints:
             self.points = sorted({*self.points, *breakpoints})
         matches = find_matches(chain, self.points, self.known, rules)
@@ -78,20 +92,46 @@ class Decision:
     def unedited(self) -> "Decision":
         """The same request, with the client's own body."""
         chain = Chain(self.client, self.workspace.upstream_seed)
-        inherited = [chain.find(p.digest, p.element, p.block) for p in self.points]
+        inherited = [chain.find(*p.stored) for p in self.points]
         return replace(
             self,
             draft=Draft(self.client, self.draft.mode, self.draft.rules),
             body=None,
             chain=chain,
             points=choose_points(chain, filter(None, inherited), thorough=True),
-            counts=[],
+            changes=[],
+            change=self.change and msgspec.structs.replace(self.change, healed=False),
         )
+
+    def tokens_lost(self, weight: int, lost_weight: int) -> int:
+        """The tokens at the end of the predecessor, by its own count if it has one."""
+        predecessor = self.recognition.predecessor
+        end = self.known.get(predecessor.turn.points[0][0]) if predecessor else None
+        if end is None or not end.is_exact or self.client.continues_upstream:
+            return self.scale.tokens_in(lost_weight)
+        return end.tokens - self.scale.position(weight - lost_weight, weight, end.tokens)
+
+    def broken_by(self) -> tuple[Shortfall, int] | None:
+        """Who parted this prompt from its predecessor, and how many tokens lay behind that."""
+        predecessor, change = self.recognition.predecessor, self.change
+        if change and not change.healed:
+            return "prompt_changed", change.lost_tokens
+        if predecessor is None or self.client.continues_upstream:
+            return None
+        turn = predecessor.turn
+        if (turn.edited or self.chain.prompt.edited_places) and not self.chain.find(*turn.stable):
+            end = self.known.get(turn.points[0][0])
+            return "proxy_edit", end.tokens - self.footprint.prediction.shared_tokens if end else 0
+        return None
+
+    def _last_lasting_element(self) -> int:
+        """The last element that is not a reply which the client began for the model."""
+        prefill = len(self.client.elements) - self.anchors.end
+        return len(self.chain.prompt.elements) - 1 - prefill
 
     def conversation_writes(self) -> list[Write]:
         """The anchors and the snapshot, by which the next request finds this one."""
         chain, footprint, anchors = self.chain, self.footprint, self.anchors
-        predecessor = self.recognition.predecessor
         stable_ends = self.draft.stable_ends(chain)
         read = footprint.prediction.read
         kept = {*stable_ends, *footprint.breakpoints, chain.head, read and read.point}
@@ -101,15 +141,19 @@ class Decision:
         turn = Turn(
             tip=anchors.tip,
             slot=slot,
+            request=self.call.id,
             conversation=self.conversation.name,
             session=self.conversation.session,
             cache_key=self.conversation.cache_key,
             time=self.call.now,
-            depth=predecessor.turn.depth + (not self.recognition.is_repeat) if predecessor else 0,
+            depth=self.conversation.depth,
             length=anchors.end - anchors.start,
             edited=edited,
             moved=self.draft.learned,
-            points=[(p.digest, p.element, p.block) for p in points if p.block != INSIDE_TEXT],
+            opening=None if self.draft.split_at is None else self.draft.opening,
+            reuse=self.conversation.reuse,
+            points=[point.stored for point in points if point.block != INSIDE_TEXT],
+            stable=min(stable_ends, default=chain.at(self._last_lasting_element())).stored,
         )
         self.turn = _pack(turn)
         snapshot = Snapshot(
@@ -117,7 +161,6 @@ class Decision:
             time=self.call.now,
             client=pack_sketch(self.client),
             sent=pack_sketch(chain.prompt) if edited else b"",
-            stable_weight=min(stable_ends, default=chain.end).weight,
         )
         return [
             Write(self.workspace.keys.of(Kind.SNAPSHOT, slot), _pack(snapshot), CONVERSATION_TTL_S),

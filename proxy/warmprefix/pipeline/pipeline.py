@@ -26,7 +26,7 @@ class Pipeline:
         self._state = state
         self._profiles = Profiles(settings.profiles)
         secret = settings.secret.get_secret_value() if settings.secret else secrets.token_hex(32)
-        self._tenants = Tenants(secret.encode(errors="surrogatepass"))
+        self._tenants = Tenants(secret.encode(errors="surrogatepass"), settings.nonces)
 
     def tenant_of(self, credential: str) -> str:
         return self._tenants.name(credential)

@@ -1,6 +1,6 @@
 """What to send for one request, and the calls that tell the pipeline how it went."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Concatenate, ParamSpec
 
@@ -9,7 +9,8 @@ import structlog
 
 from warmprefix.cache.application import printable
 from warmprefix.cache.checkpoints import Known
-from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Kind
+from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Count, Kind, Write
+from warmprefix.cache.shortfall import explain
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.decision import Decision
 from warmprefix.providers.reply import Reply
@@ -91,15 +92,15 @@ class Plan:
         record.edits, record.notes = draft.edits, draft.notes
         record.conversation = decision.conversation.name
         record.session = decision.conversation.session
+        record.predecessor = decision.predecessor
+        record.change, record.misplaced = decision.change, decision.misplaced
+        self.refusal = decision.refusal
         record.shared_tokens = prediction.shared_tokens
         record.predicted_cached_tokens = prediction.cached_tokens
 
     @_harmless
     def sent(self, decision: Decision) -> None:
-        for write in decision.conversation_writes():
-            self._state.put(*write)
-        for count in decision.counts:
-            self._state.add(*count)
+        self._apply([*decision.conversation_writes(), *decision.changes])
         self._pending = decision.footprint.pending()
         for digest, checkpoint in self._pending.items():
             key = decision.workspace.keys.of(Kind.CHECKPOINT, digest)
@@ -120,6 +121,7 @@ class Plan:
         self._refused = decision.draft.disabled.union(decision.draft.edits)
         self._withdraw(decision)
         self._adopt(decision.unedited())
+        self.refusal = None
         self.record.notes.append(
             f"resent without {', '.join(decision.draft.edits)} after a refusal"
         )
@@ -148,7 +150,14 @@ class Plan:
         if not (accepted and processed) or reply.input_tokens == 0:
             self._withdraw(decision)
             return
-        checkpoints, scale = decision.footprint.answered(reply, now)
+        footprint = decision.footprint
+        record.shortfall, record.shortfall_tokens = explain(
+            footprint.prediction, reply, footprint.rules, decision.broken_by()
+        )
+        is_our_write = "cache_markers" in record.edits and not footprint.rules.implicit_breakpoint
+        if decision.payoff and is_our_write:
+            self._apply(decision.payoff.balance(reply, footprint.rules, now))
+        checkpoints, scale = footprint.answered(reply, now)
         self._put_checkpoints(decision, checkpoints)
         if scale != decision.scale:
             self._state.put(decision.scale_key, _pack(scale), APPLICATION_TTL_S)
@@ -158,6 +167,13 @@ class Plan:
         if self._refused:
             names = " ".join(sorted(self._refused)).encode()
             self._state.put(decision.refused_key, names, REFUSED_EDIT_PAUSE_S)
+
+    def _apply(self, changes: Iterable[Write | Count]) -> None:
+        for change in changes:
+            if isinstance(change, Write):
+                self._state.put(*change)
+            else:
+                self._state.add(*change)
 
     def _put_checkpoints(self, decision: Decision, checkpoints: Known) -> None:
         keys, end = decision.workspace.keys, decision.chain.end.digest

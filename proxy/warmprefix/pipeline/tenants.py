@@ -1,5 +1,6 @@
 """Derives from the secret all that keeps one tenant's digests apart from another's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -10,6 +11,7 @@ from warmprefix.prompt import chat, messages, responses
 from warmprefix.prompt.elements import Analyser, Memo
 from warmprefix.record import Dialect
 from warmprefix.settings import Upstream
+from warmprefix.settings.sections import NonceRule
 
 _GRAMMARS = {module.GRAMMAR.dialect: module.GRAMMAR for module in (chat, responses, messages)}
 _ANTHROPIC_HOST = "api.anthropic.com"
@@ -27,7 +29,8 @@ class Workspace:
 
 
 class Tenants:
-    def __init__(self, secret: bytes) -> None:
+    def __init__(self, secret: bytes, nonces: Sequence[NonceRule]) -> None:
+        self._nonces = nonces
         self._key = blake2b(secret, digest_size=32).digest()
         self._memo = Memo()
         self._upstreams: dict[str, Upstream] = {}
@@ -53,6 +56,7 @@ class Tenants:
             seed,
             memo_seed=keys.salt(upstream_name, dialect),
             rules=upstream.sections,
+            nonces=self._nonces,
             memo=self._memo,
             strips_billing=urlsplit(upstream.urls[0]).hostname == _ANTHROPIC_HOST,
         )

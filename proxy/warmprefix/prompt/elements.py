@@ -13,7 +13,7 @@ from warmprefix.prompt.blocks import Grammar, Item, Role, Unreadable
 from warmprefix.prompt.outline import Outline, build_outline
 from warmprefix.prompt.segment import Segment, hash_item, hash_tool, text_cuts
 from warmprefix.prompt.splice import Json
-from warmprefix.settings.sections import SectionRule
+from warmprefix.settings.sections import NonceRule, SectionRule
 
 Place = Literal["tools", "system", "history"]
 
@@ -75,6 +75,7 @@ class Analyser:
     # Keeps memo entries apart where equal bytes are analysed differently.
     memo_seed: int
     rules: Sequence[SectionRule]
+    nonces: Sequence[NonceRule]
     memo: Memo
     # The provider takes Claude Code's billing line out before the model or the cache sees it.
     strips_billing: bool = False
@@ -103,7 +104,8 @@ class Analyser:
 
     def outline(self, element: Element, raw: Json, place: Place) -> Outline | None:
         if element.packed_outline is None:
-            element.outline = build_outline(self.item(raw, place), self.rules, self.seed)
+            item = self.item(raw, place)
+            element.outline = build_outline(item, self.rules, self.nonces, self.seed)
             element.packed_outline = Raw(msgspec.msgpack.encode(element.outline))
             self.memo.charge(4 * len(element.packed_outline))
         return element.outline

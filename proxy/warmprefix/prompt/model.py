@@ -81,7 +81,7 @@ class Prompt:
         """An element's JSON path, such as `messages[3]`."""
         place = place or self.place(index)
         name = _field_name(self.grammar, place)
-        if place in self.strings or not self.original[place]:
+        if place in self.strings or (place != "tools" and not self.original[place]):
             return name
         return f"{name}[{index - self._bounds(place)[0]}]"
 

@@ -4,7 +4,6 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -13,7 +12,7 @@ from warmprefix.prompt import masks
 from warmprefix.prompt.blocks import Item
 from warmprefix.prompt.sections import Kind, Span, find_spans, is_nested, label_of, runs_on
 from warmprefix.prompt.segment import hash_lines, text_of, weigh
-from warmprefix.settings.sections import SectionRule, Tier, compile_pattern
+from warmprefix.settings.sections import NonceRule, SectionRule, Tier, compile_pattern
 
 # Longer text is still hashed and compared, but not cut into sections.
 MAX_OUTLINE_LINES = 5000
@@ -26,7 +25,6 @@ _GENERATED = re.compile(rb"(?i)reminder|context|env|info")
 _SUMMARY = re.compile(
     rb"(?i)summar|compact|condensed|recap|(?:previous|earlier|prior) conversation|so far"
 )
-_compile = lru_cache(maxsize=256)(compile_pattern)
 
 
 class Section(msgspec.Struct, array_like=True, gc=False):
@@ -35,6 +33,8 @@ class Section(msgspec.Struct, array_like=True, gc=False):
     end: int
     # Names the section whatever it holds: its label, and which of that label it is.
     key: int
+    # It opens with a label, not with prose.
+    is_named: bool = False
     is_memory: bool = False
     # Its label says that a program wrote it.
     is_generated: bool = False
@@ -59,6 +59,8 @@ class Outline(msgspec.Struct, array_like=True):
     shapes: bytes
     # Lines that give a time of day.
     timed: list[int]
+    # Lines that a nonce rule names.
+    nonces: list[int]
     # Smallest first, so the first that holds a line is its innermost.
     sections: list[Section]
     mentions_summary: bool
@@ -91,7 +93,7 @@ def _line_spans(
     lines: list[bytes], shapes: list[bytes], skipped: set[int], rules: Sequence[SectionRule]
 ) -> list[tuple[Span, SectionRule | None]]:
     """Lines that make sense alone, or that a rule names."""
-    patterns = [(_compile(rule.line), rule) for rule in rules if rule.line]
+    patterns = [(compile_pattern(rule.line), rule) for rule in rules if rule.line]
     spans = []
     for number, line in enumerate(lines):
         if not line.strip():
@@ -141,6 +143,7 @@ def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: 
         span.start,
         span.end,
         key,
+        is_named=is_named,
         is_memory=rule.tier == "memory" if rule else bool(_MEMORY.search(name)),
         is_generated=span.kind == "tag" and bool(_GENERATED.search(name)),
         is_nested=span.kind == "line" and is_nested(line),
@@ -152,7 +155,24 @@ def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: 
     )
 
 
-def build_outline(item: Item, rules: Sequence[SectionRule], seed: int) -> Outline | None:
+def nonce_spans(line: bytes, nonces: Sequence[NonceRule]) -> list[tuple[int, int]]:
+    matches = filter(None, (compile_pattern(rule.line).search(line) for rule in nonces))
+    spans = (match.span(group + 1) for match in matches for group in range(match.re.groups))
+    return sorted({span for span in spans if span[0] >= 0})
+
+
+def _nonce_lines(item: Item, text: bytes, nonces: Sequence[NonceRule]) -> list[int]:
+    # One search of the whole text spares a search of each line.
+    if item.role != "system" or not any(
+        compile_pattern(f"(?m){rule.line}").search(text) for rule in nonces
+    ):
+        return []
+    return [number for number, line in enumerate(text.split(b"\n")) if nonce_spans(line, nonces)]
+
+
+def build_outline(
+    item: Item, rules: Sequence[SectionRule], nonces: Sequence[NonceRule], seed: int
+) -> Outline | None:
     text = text_of(item)
     if len(text) > MAX_OUTLINE_BYTES or text.count(b"\n") >= MAX_OUTLINE_LINES:
         return None
@@ -186,6 +206,7 @@ def build_outline(item: Item, rules: Sequence[SectionRule], seed: int) -> Outlin
         clockless=hash_lines(clockless, seed),
         shapes=hash_lines(shapes, seed),
         timed=[n for n, x in enumerate(lines) if x != clockless[n] and masks.has_time_of_day(x)],
+        nonces=_nonce_lines(item, text, nonces),
         sections=sections,
         mentions_summary=bool(_SUMMARY.search(text[:400])),
     )

@@ -14,6 +14,7 @@ _LABEL = re.compile(
 )
 _BRACKETED = re.compile(rb"\[([^\]]{1,60})\]\s*\Z|={2,10} ?([^=]{1,60}?) ?={2,10}\s*\Z")
 _BULLET = re.compile(rb"\s|[-*+] |\d{1,3}[.)] ")
+_BARE_VALUE = re.compile(rb"\$?\d|[A-Z][a-z]{2,5}day\b")
 _FENCES = (b"```", b"~~~")
 
 
@@ -125,5 +126,14 @@ def _paragraphs(lines: list[bytes], markup: list[Span], fenced: set[int]) -> lis
 def find_spans(lines: list[bytes]) -> tuple[list[Span], set[int]]:
     """Every span of several lines that a text's markup gives, and its fenced lines."""
     spans, fenced = _fences_and_tags(lines)
-    spans += _headings(lines, [span for span in spans if span.kind == "tag"], fenced)
-    return spans + _paragraphs(lines, spans, fenced), fenced
+    headings = _headings(lines, [span for span in spans if span.kind == "tag"], fenced)
+    # A bare value under a heading needs that heading, even if other text follows them.
+    values = [
+        Span("paragraph", span.start, span.start + 2, span.label)
+        for span in headings
+        if span.end - span.start > 2
+        and _BARE_VALUE.match(lines[span.start + 1])
+        and not lines[span.start + 2].strip()
+    ]
+    spans += headings
+    return spans + values + _paragraphs(lines, spans, fenced), fenced

@@ -5,7 +5,7 @@ and one that carries a `Flag` is also an option of `serve`.
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -17,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from warmprefix.record import Mode
+from warmprefix.record import Cause, Mode
 from warmprefix.settings.limits import Limits
 from warmprefix.settings.names import choose
-from warmprefix.settings.presets import PRESETS
+from warmprefix.settings.presets import KNOWN_NONCES, PRESETS
 from warmprefix.settings.profiles import PROFILE_NAMES, ProfileOverride, guess_profile
-from warmprefix.settings.sections import SectionRule
+from warmprefix.settings.sections import NonceRule, SectionRule
 from warmprefix.settings.urls import base_url
 
 DEFAULT_UPSTREAM_URL = "https://openrouter.ai/api/v1"
@@ -78,6 +78,10 @@ Urls = Annotated[
 ]
 HeaderNames = Annotated[
     tuple[Annotated[str, AfterValidator(_header_name)], ...], BeforeValidator(_as_list)
+]
+Causes = Annotated[
+    tuple[Annotated[str, AfterValidator(lambda typed: choose(typed, get_args(Cause)))], ...],
+    BeforeValidator(_as_list),
 ]
 ProfileName = Annotated[str, AfterValidator(lambda typed: choose(typed, PROFILE_NAMES))]
 PresetName = Annotated[str, AfterValidator(lambda typed: choose(typed, PRESETS))]
@@ -135,13 +139,25 @@ class Settings(BaseModel):
     preset: Annotated[
         PresetName | None, Flag("|".join(PRESETS), "Section rules for a known prompt layout.")
     ] = None
+    on_change: Annotated[
+        Literal["log", "reject"],
+        Flag("log|reject", "With reject, a change that was not healed gets a 400."),
+    ] = "log"
+    allow_changes: Annotated[
+        Causes, Flag("CAUSE", "A change that reject lets through, such as compaction. Repeatable.")
+    ] = ()
     host: Annotated[Host, Flag("HOST", "Address of the proxy.")] = LOOPBACK
     port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
     admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
     admin_port: Annotated[Port, Flag("PORT", "Port of the admin listener.")] = 8485
+    capture: Annotated[
+        Annotated[str, Field(min_length=1)] | None,
+        Flag("FILE", "Append every request, prompts included, to a file that `check` reads."),
+    ] = None
     # Not a flag, since a command line is visible to every user of the machine.
     secret: Annotated[SecretStr, Field(min_length=1)] | None = None
     sections: tuple[SectionRule, ...] = ()
+    nonces: tuple[NonceRule, ...] = KNOWN_NONCES
     session_headers: HeaderNames = ()
     profiles: dict[ProfileName, ProfileOverride] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)

@@ -1,6 +1,6 @@
 """Section rules for prompt layouts that are known in advance."""
 
-from warmprefix.settings.sections import SectionRule
+from warmprefix.settings.sections import NonceRule, SectionRule
 
 PRESETS: dict[str, tuple[SectionRule, ...]] = {
     "mantle": (
@@ -25,3 +25,11 @@ PRESETS: dict[str, tuple[SectionRule, ...]] = {
         SectionRule(opening="Relevant memory for this turn:", tier="memory", frozen=True),
     ),
 }
+
+KNOWN_NONCES = (
+    NonceRule(name="claude_code_billing", line=r"^x-anthropic-billing-header:.*?\bcch=(\w+)"),
+    NonceRule(
+        name="claude_code_build",
+        line=r"^x-anthropic-billing-header:.*?\bcc_version=\d+\.\d+\.\d+\.(\w+)",
+    ),
+)

@@ -1,5 +1,6 @@
 """Rules that name a part of a prompt and say how often it changes."""
 
+from functools import lru_cache
 from typing import Literal, Self, get_args
 
 import re2
@@ -11,6 +12,7 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 STABLE_TIERS: tuple[Tier, ...] = ("deploy", "episode")
 
 
+@lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> "re2._Regexp":
     """Compile with RE2, whose matching time is linear whatever a client sends."""
     options = re2.Options()
@@ -54,3 +56,19 @@ class SectionRule(BaseModel):
     @property
     def moves(self) -> bool:
         return self.tier not in STABLE_TIERS if self.move is None else self.move
+
+
+class NonceRule(BaseModel):
+    """Telemetry in a line of system text. What the pattern's groups match becomes a constant."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    line: str
+
+    @field_validator("line")
+    @classmethod
+    def _has_a_group(cls, pattern: str) -> str:
+        if not compile_pattern(pattern).groups:
+            raise ValueError("put the changing value in a group, as in 'trace=(\\w+)'")
+        return pattern

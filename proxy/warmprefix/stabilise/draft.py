@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from warmprefix.cache.anchors import Opening
 from warmprefix.cache.chain import LAST_BLOCK, Chain, Point
+from warmprefix.cache.checkpoints import Known
+from warmprefix.cache.scale import Scale
 from warmprefix.prompt.elements import Element
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import Sketch
@@ -10,23 +13,54 @@ from warmprefix.providers.rules import CacheRules
 from warmprefix.record import Mode
 
 
+@dataclass(slots=True, kw_only=True)
+class Outlook:
+    """What is known of the final prompt's chances of being read again."""
+
+    chain: Chain
+    points: list[Point]
+    known: Known
+    scale: Scale
+    now: float
+    conversation: str
+    # Its next request will probably come in time, and extend this one.
+    will_continue: bool
+    # It has run long enough for what its own requests share to be worth writing.
+    trusts_own: bool
+    # A recent request had the same opening of the system text.
+    opening_was_shared: bool
+    is_losing: bool
+
+    def tokens_at(self, point: Point) -> int:
+        counted = (p for p in reversed(self.points) if p <= point and p.digest in self.known)
+        if base := next(counted, None):
+            return self.known[base.digest].tokens + self.scale.tokens_in(point.weight - base.weight)
+        return self.scale.tokens_in(point.weight)
+
+
 @dataclass(slots=True)
 class Draft:
     prompt: Prompt
     mode: Mode
     rules: CacheRules
-    # Edits that this provider refused lately, or that the configuration turns off.
+    # Edits that this provider refused lately.
     disabled: frozenset[str] = frozenset()
+    # The provider has markers, the configuration allows them, and the client placed none.
+    may_mark: bool = False
     # The spelling and order to go back to: the predecessor's, else the application's.
     first_seen: Sketch | None = None
     # Keys of sections seen to change, and whether each holds still within a turn.
     learned: dict[int, bool] = field(default_factory=dict)
+    opening: Opening | None = None
     cache_key: str = ""
+    outlook: Outlook | None = None
 
     edits: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Each element that moved text now follows, as it was before.
     ahead_of_moved: list[tuple[int, Element]] = field(default_factory=list)
+    # The system element that was cut in two.
+    split_at: int | None = None
 
     def stable_ends(self, chain: Chain) -> list[Point]:
         """The points just ahead of moved text, which the next request will have too."""

@@ -6,8 +6,15 @@ from typing import NamedTuple
 from warmprefix.record import Mode
 from warmprefix.stabilise.cache_key import set_cache_key
 from warmprefix.stabilise.draft import Draft
+from warmprefix.stabilise.history_spelling import restore_spelling
+from warmprefix.stabilise.line_order import restore_description_order, restore_section_order
+from warmprefix.stabilise.markers import place_markers
 from warmprefix.stabilise.move_sections import move_sections
+from warmprefix.stabilise.nonces import fix_nonces
+from warmprefix.stabilise.schema_order import restore_schema_order
+from warmprefix.stabilise.split_system import split_system
 from warmprefix.stabilise.stream_usage import ask_for_stream_usage
+from warmprefix.stabilise.tool_order import restore_tool_order
 
 
 class Edit(NamedTuple):
@@ -21,9 +28,19 @@ _REPAIR: tuple[Mode, ...] = ("repair", "reorder")
 _REORDER: tuple[Mode, ...] = ("reorder",)
 
 # These change what the model reads.
-PROMPT_EDITS = (Edit("move_sections", _REORDER, move_sections),)
+PROMPT_EDITS = (
+    Edit("nonce", _REPAIR, fix_nonces),
+    Edit("tool_order", _REPAIR, restore_tool_order),
+    Edit("description_order", _REORDER, restore_description_order),
+    Edit("schema_order", _REPAIR, restore_schema_order),
+    Edit("history_spelling", _REPAIR, restore_spelling),
+    Edit("move_sections", _REORDER, move_sections),
+    Edit("section_order", _REORDER, restore_section_order),
+    Edit("split_system", _REPAIR, split_system),
+)
 # These do not, and come once the prompt is final.
 ENVELOPE_EDITS = (
+    Edit("cache_markers", _REPAIR, place_markers),
     Edit("cache_key", _REPAIR, set_cache_key),
     Edit("stream_usage", _REPAIR, ask_for_stream_usage),
 )

@@ -29,8 +29,7 @@ def obstacle_to_moving(draft: Draft) -> str | None:
         e.markers for e in prompt.elements[newest + 1 :]
     ):
         return "the client's last cache marker would stand behind the moved text"
-    cannot_mark = rules.markers_opt_in or "cache_markers" in draft.disabled
-    if rules.implicit_breakpoint and cannot_mark and not has_markers(prompt):
+    if rules.implicit_breakpoint and not draft.may_mark and not has_markers(prompt):
         return "moved text needs a cache marker ahead of it, and markers are off"
     return None
 

@@ -1,0 +1,35 @@
+"""One sentence for each cause and shortfall, on what to change in the client."""
+
+from warmprefix.record import Cause, Shortfall
+
+CAUSE_ADVICE: dict[Cause, str] = {
+    "clock": "Put the date or time in the newest user turn, or fix it for the whole conversation.",
+    "volatile_id": "Send the id in a header or `metadata`, or put it in the newest user turn.",
+    "memory_changed": "Put retrieved memory in the newest user turn, behind the history.",
+    "section_changed": "Build this section once a conversation; send updates as new messages.",
+    "section_order": "Keep sections and list items in one fixed order, the most stable first.",
+    "tool_order": "Send the tools in one fixed order, not that of a set or of their discovery.",
+    "tool_schema_order": "Build each tool's schema once, or serialise it with a fixed key order.",
+    "tools_changed": "Send the same tools on every call, and narrow them with `tool_choice`.",
+    "history_edited": "Leave earlier messages exactly as they were sent, and only append.",
+    "history_truncated": "Drop old messages in large, rare steps instead of a few on every turn.",
+    "compaction": "Compact rarely and deeply, since each summary starts the cache again.",
+    "reserialized": "Send earlier tool calls and content back exactly as they were spelled.",
+    "reasoning_dropped": "Send the model's reasoning back with its message on every later call.",
+    "params_changed": "Keep this setting the same for the whole conversation.",
+    "model_changed": "Stay on one model for the conversation, since each has a cache of its own.",
+}
+
+SHORTFALL_ADVICE: dict[Shortfall, str] = {
+    "cold": "Nothing to fix in one request: start related prompts with the same text.",
+    "too_short": "The prefix is under the provider's minimum, so put more stable text first.",
+    "prompt_changed": "Fix the change that this request's record names.",
+    "proxy_edit": "warmprefix began or stopped an edit here; if that recurs, use `observe` mode.",
+    "expired": "Ask for a longer cache lifetime, or send related requests closer together.",
+    "unmarked": "Put a cache marker at the end of the stable prefix, or let `repair` place them.",
+    "lookback": "Add a second marker where the previous request ended.",
+    "concurrent": "Send one request first, and the others once its reply has begun.",
+    "provider_switched": "Keep one session for the conversation, and leave `provider.order` unset.",
+    "unexplained": "The provider missed a prefix that it should have had; if that recurs, check "
+    "its profile.",
+}

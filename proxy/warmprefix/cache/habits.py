@@ -1,0 +1,79 @@
+"""What an application has been seen to change, so that a new conversation starts out right."""
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from warmprefix.cache.anchors import Opening
+from warmprefix.cache.volatility import Volatile
+from warmprefix.prompt.outline import Outline
+
+_MAX_SECTIONS = 32
+# The wrapper around moved text is sent uncached with it.
+_WRAPPER_WEIGHT = 70
+
+
+class Habit(msgspec.Struct, array_like=True, gc=False):
+    """One section that has changed."""
+
+    # The application's count of requests at its first change.
+    since: int
+    changes: int = 0
+    value: int = 0
+    changes_between_turns: bool = False
+    changes_within_turn: bool = False
+    is_moved: bool = False
+
+    def rate(self, requests: int) -> float:
+        """Changes a request: over the application's life, or since they began if that is more."""
+        overall = self.changes / max(requests, 1)
+        return min(1.0, max(overall, (self.changes - 1) / max(requests - self.since, 1)))
+
+
+class Habits(msgspec.Struct, array_like=True):
+    sections: dict[int, Habit] = {}
+    opening: Opening | None = None
+
+    @property
+    def moved(self) -> dict[int, bool]:
+        """Each section that moves, and whether the client freezes it for a turn."""
+        return {
+            key: habit.changes_between_turns and not habit.changes_within_turn
+            for key, habit in self.sections.items()
+            if habit.is_moved
+        }
+
+    def observe(
+        self, unit: Volatile, requests: int, history_weight: int, *, within_turn: bool | None
+    ) -> None:
+        """Note a change. `within_turn` is None for one between two conversations."""
+        if unit.key not in self.sections and len(self.sections) >= _MAX_SECTIONS:
+            idle = next((key for key, habit in self.sections.items() if not habit.is_moved), None)
+            if idle is None:
+                return
+            del self.sections[idle]
+        habit = self.sections.setdefault(unit.key, Habit(since=requests))
+        if within_turn is not None:
+            habit.changes_between_turns = True
+            habit.changes_within_turn |= within_turn or unit.is_restamp
+        # A release changes the text once, however many live conversations notice.
+        if habit.is_moved or habit.value == unit.value:
+            return
+        habit.changes, habit.value = habit.changes + 1, unit.value
+        rate = habit.rate(requests)
+        is_habit = unit.is_restamp or unit.is_memory or habit.changes > 1 or rate >= 0.5
+        # Moved text is paid for on every request, and a miss only when the text changes.
+        pays = rate * (unit.system_behind + history_weight) > unit.weight + _WRAPPER_WEIGHT
+        habit.is_moved = is_habit and pays
+
+    def observe_opening(self, element: int, outline: Outline, lines: int) -> None:
+        """Note that a system text changed after its first `lines` lines."""
+        if self.opening and opens(outline, self.opening) and self.opening.lines <= lines:
+            return
+        self.opening = Opening(element, lines, xxh3_64_digest(outline.lines[: 4 * lines]))
+
+
+def opens(outline: Outline, opening: Opening) -> bool:
+    return xxh3_64_digest(outline.lines[: 4 * opening.lines]) == opening.digest
+
+
+unpack_habits = msgspec.msgpack.Decoder(Habits).decode

@@ -1,0 +1,153 @@
+"""Finds the smallest labelled sections that hold all of a change, so that they can be moved."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from xxhash import xxh3_64_intdigest
+
+from warmprefix.prompt.outline import Outline, Section, table
+from warmprefix.prompt.sketch import Sketch
+
+# A section this light moves whole, for the sake of its label. A heavier one must be mostly change.
+_SMALL_WEIGHT = 800
+_MAX_WEIGHT_PER_CHANGE = 4
+# Beyond this, the text was rewritten.
+_MAX_CHANGED_LINES = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Volatile:
+    key: int
+    weight: int
+    # The weight of the system text behind it.
+    system_behind: int
+    # A digest of what it holds now.
+    value: int
+    # Only its times or ids changed.
+    is_restamp: bool
+    is_memory: bool
+
+
+@dataclass(slots=True)
+class _Text:
+    """One outlined element, against the other prompt."""
+
+    outline: Outline
+    changed: set[int]
+    restamped: set[int]
+    other_keys: set[int]
+    # No section may take more than this, or the instructions themselves would move.
+    max_weight: int
+    is_question: bool
+
+    def weigh(self, section: Section) -> int:
+        return self.outline.weight_of(section.start, section.end)
+
+    def is_movable(self, section: Section) -> bool:
+        weights, weight = table(self.outline.weights), self.weigh(section)
+        changed = {line for line in range(section.start, section.end) if line in self.changed}
+        changed_weight = sum(weights[line] for line in changed)
+        is_restamp = changed <= self.restamped
+        on_both_sides = section.key in self.other_keys
+        if self.is_question:
+            is_context = section.kind == "tag" or (section.kind == "line" and is_restamp)
+            return is_context and on_both_sides and weight < self.max_weight
+        came_whole = changed_weight == weight and (
+            section.is_memory or section.kind in ("heading", "tag")
+        )
+        if not ((on_both_sides and (section.is_named or is_restamp)) or came_whole):
+            return False
+        limit = min(self.max_weight, max(_SMALL_WEIGHT, _MAX_WEIGHT_PER_CHANGE * changed_weight))
+        return weight <= limit or (section.is_memory and section.kind != "line")
+
+    def unit_for(self, line: int) -> Section | None:
+        """The section that moves for a line: the innermost, widened to keep it with its label."""
+        unit = None
+        for section in self.outline.around(line):
+            if self.is_movable(section) and (unit is None or self._needs(unit, section)):
+                unit = section
+        if unit and unit.is_nested and line not in self.restamped:
+            return None
+        return unit
+
+    def _needs(self, inner: Section, outer: Section) -> bool:
+        label = self.outline.weight_of(outer.start, outer.start + 1)
+        holds_nothing_else = self.weigh(outer) - label <= self.weigh(inner)
+        if outer.kind in ("tag", "fence") or outer.is_memory:
+            return True
+        return (
+            outer.is_named and outer.kind != "message" and (inner.is_nested or holds_nothing_else)
+        )
+
+
+def _preamble_holds_still(old: Sketch, new: Sketch) -> bool:
+    """Whether the opening messages are the same ones, as they are not once a window slides."""
+    old_end, new_end = (max(sketch.outlines, default=0) + 1 for sketch in (old, new))
+    if old_end >= len(old.segments):
+        return True
+    return new_end < len(new.segments) and old.segments[old_end].core == new.segments[new_end].core
+
+
+def _texts(own: Sketch, other: Sketch, *, with_preamble: bool) -> list[tuple[int, _Text]]:
+    def outlines(sketch: Sketch) -> dict[int, Outline]:
+        pairs = sketch.outlines.items()
+        return {i: o for i, o in pairs if o and (with_preamble or i < sketch.head_end)}
+
+    theirs = outlines(other).values()
+    unmatched = Counter(line for outline in theirs for line in table(outline.lines))
+    shapes = {shape for outline in theirs for shape in table(outline.shapes)}
+    keys = {section.key for outline in theirs for section in outline.sections}
+    system_weight = sum(segment.weight for segment in own.system)
+    question = max((i for i in own.outlines if own.segments[i].role == "user"), default=None)
+    texts = []
+    for index, outline in outlines(own).items():
+        changed = set()
+        for number, line in enumerate(table(outline.lines)):
+            unmatched[line] -= 1
+            if unmatched[line] < 0 and table(outline.weights)[number]:
+                changed.add(number)
+        restamped = {number for number in changed if table(outline.shapes)[number] in shapes}
+        limit = outline.weight_of(0, len(outline.lines))
+        if index < own.head_end:
+            limit = max(system_weight // 2, min(system_weight - 40, 200))
+        texts.append((index, _Text(outline, changed, restamped, keys, limit, index == question)))
+    return texts
+
+
+def _units(sketch: Sketch, texts: list[tuple[int, _Text]]) -> tuple[list[Volatile], bool]:
+    """The sections to move, up to the first change that none holds, and whether none is left."""
+    found: dict[int, Volatile] = {}
+    for index, text in texts:
+        outline, covered_to = text.outline, 0
+        for line in sorted(text.changed)[:_MAX_CHANGED_LINES]:
+            if line < covered_to or line in outline.nonces:
+                continue
+            declared = [section for section in outline.around(line) if section.tier]
+            if any(section.pinned for section in declared):
+                return list(found.values()), False
+            if declared and declared[0].moves:
+                continue
+            unit = text.unit_for(line)
+            if unit is None or (declared and line not in text.restamped):
+                return list(found.values()), False
+            covered_to = unit.end
+            later = sum(s.weight for s in sketch.segments[index + 1 : sketch.head_end])
+            found[unit.key] = Volatile(
+                unit.key,
+                text.weigh(unit),
+                later + outline.weight_of(unit.end, len(outline.lines)),
+                xxh3_64_intdigest(outline.lines[4 * unit.start : 4 * unit.end]),
+                text.changed.intersection(range(unit.start, unit.end)) <= text.restamped,
+                unit.is_memory,
+            )
+    return list(found.values()), True
+
+
+def volatile_sections(
+    old: Sketch, new: Sketch, *, same_conversation: bool
+) -> tuple[list[Volatile], bool]:
+    """What to move to keep the text ahead of the history still, and whether that is enough."""
+    with_preamble = same_conversation and _preamble_holds_still(old, new)
+    now, now_covered = _units(new, _texts(new, old, with_preamble=with_preamble))
+    gone, gone_covered = _units(old, _texts(old, new, with_preamble=with_preamble))
+    return list({unit.key: unit for unit in (*gone, *now)}.values()), now_covered and gone_covered

@@ -1,0 +1,129 @@
+"""Places cache markers, where a read is likely to pay for the write."""
+
+from warmprefix.cache.chain import INSIDE_TEXT, Point
+from warmprefix.prompt import rewrite, splice
+from warmprefix.stabilise.draft import Draft, Outlook
+
+_MARKERS = {
+    "cache_control": b'{"type":"ephemeral"}',
+    "prompt_cache_breakpoint": b'{"mode":"explicit"}',
+}
+# Estimates err, and a marker under the provider's minimum is ignored at no cost.
+_SHARE_OF_MINIMUM = 0.7
+# How far back from the end to look for a block that can carry a marker.
+_TAIL_ELEMENTS = 3
+
+
+def _spelling(draft: Draft) -> str:
+    """OpenRouter converts between the two, but each dialect takes only its own."""
+    by_dialect = {"messages": "cache_control", "responses": "prompt_cache_breakpoint"}
+    return by_dialect.get(draft.prompt.grammar.dialect) or draft.rules.marker or "cache_control"
+
+
+def _can_mark(draft: Draft, point: Point) -> bool:
+    prompt, index = draft.prompt, point.element
+    if point.block == INSIDE_TEXT or index < 0:
+        return False
+    if index < prompt.tools_end:
+        return _spelling(draft) == "cache_control" and b"defer_loading" not in prompt.raw(index)
+    item = prompt.item(index)
+    if not item.blocks or not item.blocks[point.block].data.strip():
+        return False
+    if prompt.grammar.dialect == "responses" and (
+        item.role == "assistant" or prompt.place(index) == "system"
+    ):
+        return False
+    if item.is_string:
+        # A string would have to become a list of parts, and calls may follow it.
+        return len(item.blocks) == 1 and not draft.rules.binds_thinking
+    return item.blocks[point.block].holder is not None
+
+
+def _mark(draft: Draft, point: Point) -> None:
+    prompt, index, key = draft.prompt, point.element, _spelling(draft)
+    holder: splice.Path = ()
+    if index >= prompt.tools_end:
+        rewrite.as_parts(prompt, index)
+        holder = prompt.item(index).blocks[point.block].holder or ()
+    raw = prompt.raw(index)
+    marked = splice.set_members(splice.get(raw, holder), {key: _MARKERS[key]})
+    prompt.put(index, splice.replace(raw, holder, marked))
+
+
+def _tail(draft: Draft, outlook: Outlook) -> list[Point]:
+    """Where the next request of the conversation will stop matching this one."""
+    chain = outlook.chain
+    if ends := draft.stable_ends(chain):
+        return ends
+    if not outlook.will_continue or draft.rules.implicit_breakpoint:
+        return []
+    indexes = range(len(chain.prompt.elements))[: -_TAIL_ELEMENTS - 1 : -1]
+    ends = [chain.at(index) for index in indexes]
+    # Bound thinking allows no new block, but the request itself can carry the marker.
+    return [
+        p for p in ends if _can_mark(draft, p) or (p == chain.end and draft.rules.binds_thinking)
+    ][:1]
+
+
+def _choose(draft: Draft, outlook: Outlook) -> list[Point]:
+    """The points to mark, the most valuable first."""
+    chain, known, now, rules = outlook.chain, outlook.known, outlook.now, draft.rules
+    seen = [
+        (point, known[point.digest]) for point in reversed(outlook.points) if point.digest in known
+    ]
+    read = next((p for p, c in seen if c.is_warm(now) and _can_mark(draft, p)), None)
+    # The provider finds the ends of earlier messages by itself.
+    is_found = (
+        rules.implicit_breakpoint and read and read.element >= chain.head_end and read.block < 0
+    )
+    chosen = [read] if read and not is_found else []
+    if outlook.is_losing:
+        return chosen
+    chosen += _tail(draft, outlook)
+
+    if read is None or not outlook.will_continue:
+        recent = (
+            point
+            for point, checkpoint in seen
+            if now - checkpoint.seen_at <= rules.lifetime_s
+            and not checkpoint.is_pending
+            and (
+                checkpoint.owner != outlook.conversation or outlook.trusts_own or point == chain.end
+            )
+        )
+        shared = next((point for point in recent if _can_mark(draft, point)), None)
+        if shared and (read is None or shared > read):
+            chosen.append(shared)
+    split = [] if draft.split_at is None else [chain.at(draft.split_at, 0)]
+    if outlook.opening_was_shared:
+        chosen += split
+    # Ahead of what is read or written anyway, a marker is free, and serves other conversations.
+    head = split[0] if split else chain.head
+    if chosen and head < max(chosen):
+        chosen.append(head)
+    return chosen
+
+
+def place_markers(draft: Draft) -> bool:
+    outlook, rules = draft.outlook, draft.rules
+    if outlook is None:
+        return False
+
+    def is_long_enough(point: Point) -> bool:
+        checkpoint = outlook.known.get(point.digest)
+        tokens = max(checkpoint.tokens if checkpoint else 0, outlook.tokens_at(point))
+        return tokens >= rules.minimum_tokens * _SHARE_OF_MINIMUM
+
+    placed = 0
+    for point in filter(is_long_enough, dict.fromkeys(_choose(draft, outlook))):
+        if placed == rules.max_markers:
+            break
+        if _can_mark(draft, point):
+            _mark(draft, point)
+            placed += 1
+        elif point == outlook.chain.end and rules.binds_thinking:
+            draft.prompt.new_fields["cache_control"] = _MARKERS["cache_control"]
+            placed += 1
+    if outlook.is_losing:
+        draft.notes.append("no new cache markers: lately they cost more than they saved")
+    return placed > 0

@@ -1,0 +1,39 @@
+"""Makes a constant of telemetry that a rule names, since it was never meant for the model."""
+
+import msgspec
+
+from warmprefix.prompt import rewrite, splice
+from warmprefix.prompt.outline import nonce_spans
+from warmprefix.stabilise.draft import Draft
+
+_CONSTANT = b"00000"
+
+
+def _constant(draft: Draft, escaped: bytes) -> bytes:
+    line = original = msgspec.json.decode(b'"%b"' % escaped, type=str).encode()
+    limit = len(line)
+    for start, end in reversed(nonce_spans(line, draft.prompt.analyser.nonces)):
+        if end <= limit:
+            line, limit = line[:start] + _CONSTANT + line[end:], start
+    return escaped if line == original else rewrite.escape(line)
+
+
+def fix_nonces(draft: Draft) -> bool:
+    prompt, edited = draft.prompt, False
+    for index in prompt.outlined:
+        outline = prompt.outline(index)
+        if not outline or not outline.nonces:
+            continue
+        raw, start = prompt.raw(index), 0
+        for path, lines in rewrite.text_blocks(prompt, index):
+            fixed = [
+                _constant(draft, line) if number in outline.nonces else line
+                for number, line in enumerate(lines, start)
+            ]
+            start += len(lines)
+            if fixed != lines:
+                raw = splice.replace(raw, path, rewrite.join_lines(fixed))
+        if raw != prompt.raw(index):
+            prompt.put(index, raw)
+            edited = True
+    return edited

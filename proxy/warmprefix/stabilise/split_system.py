@@ -1,0 +1,35 @@
+"""Cuts a system text in two where its stable opening ends, so that a marker can stand there."""
+
+from warmprefix.cache.habits import opens
+from warmprefix.prompt import rewrite, splice
+from warmprefix.stabilise.draft import Draft
+
+
+def split_system(draft: Draft) -> bool:
+    prompt, opening = draft.prompt, draft.opening
+    if opening is None or not draft.may_mark or "move_sections" in draft.edits:
+        return False
+    index = prompt.tools_end + opening.element
+    outline = prompt.outline(index) if index < prompt.head_end else None
+    if outline is None or not opens(outline, opening) or len(prompt.item(index).blocks) != 1:
+        return False
+    # Providers refuse a blank block.
+    if not (
+        outline.weight_of(0, opening.lines) and outline.weight_of(opening.lines, len(outline.lines))
+    ):
+        return False
+    if not rewrite.as_parts(prompt, index):
+        return False
+    raw, item = prompt.raw(index), prompt.item(index)
+    [(path, lines)] = rewrite.text_blocks(prompt, index)
+    part = splice.get(raw, path[:-1])
+    halves = [
+        splice.replace(part, ("text",), rewrite.join_lines(half))
+        for half in ([*lines[: opening.lines], b""], lines[opening.lines :])
+    ]
+    if item.content is None:
+        prompt.put(index, *halves)
+    else:
+        prompt.put(index, splice.replace(raw, item.content, b"[%b,%b]" % tuple(halves)))
+    draft.split_at = index
+    return True

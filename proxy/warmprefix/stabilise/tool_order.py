@@ -1,0 +1,16 @@
+"""Puts tools back in the order first seen."""
+
+from warmprefix.stabilise.draft import Draft
+from warmprefix.stabilise.restoring import pair_up, rearrange
+
+
+def restore_tool_order(draft: Draft) -> bool:
+    if draft.first_seen is None:
+        return False
+    prompt = draft.prompt
+    names = [element.segment.name for element in prompt.elements[: prompt.tools_end]]
+    known = [place for _, place in pair_up([tool.name for tool in draft.first_seen.tools], names)]
+    if known == sorted(known):
+        return False
+    rearrange(prompt, 0, [*known, *sorted({*range(len(names))} - {*known})])
+    return True
