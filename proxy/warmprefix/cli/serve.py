@@ -76,5 +76,10 @@ def _banner(settings: Settings, port: int, admin_port: int) -> str:
             f"  upstream  {', '.join(upstream.urls)}"
             f"  (profile {upstream.profile}, mode {upstream.mode})",
         ]
+    if settings.capture:
+        lines.append(
+            f"  capture   {settings.capture} holds prompts and replies in plain text;"
+            " delete it when you are done"
+        )
     lines.append(f"  admin     {_origin(settings.admin_host, admin_port)}")
     return "\n".join(lines)

@@ -12,6 +12,7 @@ import structlog
 from aiohttp import web
 
 from warmprefix.gateway import headers, intake
+from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import CLIENT_LEFT, Fault
 from warmprefix.gateway.pool import Pool
@@ -40,6 +41,7 @@ class Handler:
         emit: Callable[[Record], None],
         pool: Pool,
         watchdog: Watchdog,
+        capture: Capture | None,
     ) -> None:
         self._routes = settings.routes
         self._limits = settings.limits
@@ -48,6 +50,7 @@ class Handler:
         self._emit = emit
         self._pool = pool
         self._watchdog = watchdog
+        self._capture = capture
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         exchange = Exchange(request)
@@ -170,6 +173,8 @@ class Handler:
                     exchange.tap.close()
                 exchange.settle(plan, exchange.tap.reply if exchange.tap else Reply())
             self._emit(plan.record if plan else self._unplanned(exchange, route, route.dialect))
+            if self._capture is not None and plan is not None:
+                self._capture.add(plan, exchange.tap.reply if exchange.tap else Reply())
         except Exception:
             log.exception("a record was lost", id=exchange.id)
 

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.handler import Handler
 from warmprefix.gateway.pool import Pool
 from warmprefix.gateway.watchdog import Watchdog
@@ -81,11 +82,14 @@ class Gateway:
 
     async def _start_proxy(self, stack: AsyncExitStack) -> None:
         settings, limits = self._settings, self._settings.limits
+        capture = self._open_capture(stack)
         pool = Pool(settings.routes.values(), limits)
         stack.push_async_callback(pool.close)
         watchdog = Watchdog(limits)
         stack.callback(asyncio.create_task(watchdog.run()).cancel)
-        handler = Handler(settings, self._pipeline, self._state, self._emit, pool, watchdog)
+        handler = Handler(
+            settings, self._pipeline, self._state, self._emit, pool, watchdog, capture
+        )
         server = web.Server(
             handler.handle,
             handler_cancellation=True,
@@ -102,6 +106,17 @@ class Gateway:
         self.port = runner.addresses[0][1]
         stack.push_async_callback(watchdog.drain)
         stack.push_async_callback(site.stop)
+
+    def _open_capture(self, stack: AsyncExitStack) -> Capture | None:
+        path = self._settings.capture
+        if path is None:
+            return None
+        try:
+            capture = Capture(path, self._settings.session_headers, self._pipeline.tenant_of)
+        except OSError as error:
+            raise OSError(f"cannot write to {path} (--capture): {error.strerror}") from error
+        stack.callback(capture.close)
+        return capture
 
     async def _healthz(self, request: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})

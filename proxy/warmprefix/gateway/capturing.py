@@ -1,0 +1,78 @@
+"""What `--capture` keeps of a request: enough for `check` to replay it, and no credential."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from warmprefix.cache.identifiers import _SESSION_HEADERS, _THREAD_HEADERS
+from warmprefix.pipeline import Plan
+from warmprefix.providers.reply import Reply
+from warmprefix.telemetry.capture import CaptureFile
+
+_KEPT_HEADERS = ("x-warmprefix-app", "x-session-id", *_SESSION_HEADERS, *_THREAD_HEADERS)
+# A configured session header with such a name is kept as a digest, which still tells two apart.
+_SECRET_HEADER = re.compile("auth|key|token|cookie|secret|jwt")
+
+
+class Capture:
+    """Raises OSError if the file cannot be opened."""
+
+    def __init__(
+        self, path: str, session_headers: Sequence[str], digest: Callable[[str], str]
+    ) -> None:
+        self._file = CaptureFile(path, digest)
+        self._names = (*_KEPT_HEADERS, *session_headers)
+        self._digest = digest
+
+    def add(self, plan: Plan, reply: Reply) -> None:
+        """Keep a settled request, if it was analysed."""
+        if plan.decision is None:
+            return
+        record, call = plan.record, plan.decision.call
+        headers = {
+            name: self._digest(value) if _SECRET_HEADER.search(name) else value
+            for name in (*self._names, plan.decision.draft.rules.session_header)
+            if name and (value := call.headers.get(name))
+        }
+        fields = {
+            "id": record.id,
+            # Finer than the record's, or a quick next turn could seem to overlap this one.
+            "time": datetime.fromtimestamp(call.now, UTC).isoformat(timespec="microseconds"),
+            "upstream": record.upstream,
+            "url": call.upstream.urls[0],
+            "profile": record.profile,
+            "dialect": record.dialect,
+            "mode": record.mode,
+            "tenant": record.tenant,
+            "headers": headers,
+            "status": record.status,
+            "error": record.error,
+            "first_delta_ms": record.first_delta_ms,
+            "elapsed_ms": record.elapsed_ms,
+        }
+        self._file.put(fields | _outcome(reply), call.body)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _outcome(reply: Reply) -> dict[str, Any]:
+    return {
+        "usage": {
+            "input_tokens": reply.input_tokens,
+            "cached_tokens": reply.cached_tokens,
+            "cache_write_tokens": reply.cache_write_tokens,
+            "output_tokens": reply.output_tokens,
+            "reasoning_tokens": reply.reasoning_tokens,
+        },
+        # A conversation is recognised by the echo of its last reply, or by that reply's id.
+        "reply": {
+            "id": reply.response_id,
+            "text": reply.text,
+            "finish_reason": reply.finish_reason,
+            "tool_calls": reply.tool_calls,
+            "has_reasoning": reply.has_reasoning,
+            "served_by": reply.served_by,
+        },
+    }
