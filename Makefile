@@ -32,7 +32,7 @@ format: $(VENV)/dev.installed ## Format the code and apply ruff's safe fixes
 	$(BIN)/ruff format .
 
 lock: $(VENV)/dev.installed ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade for newer
-	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.lock
+	$(COMPILE) $(ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.lock
 	$(COMPILE) -c requirements/dev.lock --no-annotate pyproject.toml -o requirements/runtime.lock
 	$(COMPILE) -c requirements/dev.lock --no-annotate --group build -o requirements/build.lock
 

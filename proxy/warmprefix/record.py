@@ -65,6 +65,16 @@ class Misplaced(msgspec.Struct):
     ahead_of: str
 
 
+class Stretch(msgspec.Struct, array_like=True):
+    """A part of the prompt that went upstream. In JSON it is [kind, label, tokens]."""
+
+    kind: Literal["tools", "system", "history", "newest", "moved"]
+    # A system heading or tag, else empty.
+    label: str
+    # An estimate. Those of one prompt add up to its estimated total.
+    tokens: int
+
+
 class Record(msgspec.Struct, kw_only=True):
     """One analysed request, however it ended. Holds no prompt text and no credential."""
 
@@ -92,6 +102,10 @@ class Record(msgspec.Struct, kw_only=True):
     output_tokens: int | None = None
     shared_tokens: int | None = None
     predicted_cached_tokens: int | None = None
+    # What the client would have read, and written, without the proxy's edits. Estimates.
+    unaided_cached_tokens: int | None = None
+    unaided_write_tokens: int | None = None
+    layout: list[Stretch] = []
     # The id of the request that this one was compared with.
     predecessor: str | None = None
     change: Change | None = None
@@ -107,7 +121,9 @@ class Record(msgspec.Struct, kw_only=True):
     first_delta_ms: float | None = None
     elapsed_ms: float | None = None
     cost_usd: float | None = None
+    # What the cache saved, net of write premiums, and the part of it owed to the proxy's edits.
     saved_usd: float | None = None
+    proxy_saved_usd: float | None = None
     lost_usd: float | None = None
 
 

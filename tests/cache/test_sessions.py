@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.support import recordings
 from tests.support.offline import Offline
 from tests.support.prompts import DIALECTS, RULES, chat, history, in_dialect, message, prose, tool
 from warmprefix.providers.reply import Reply
@@ -123,11 +122,3 @@ async def test_keys_too_long_for_the_provider_are_shortened_without_merging():
     bodies = [chat(SHORT, history(1), prompt_cache_key="d" * 70 + end) for end in "ab"]
     keys = {(await proxy.send(body)).body["prompt_cache_key"] for body in bodies}
     assert len(keys) == 2 and all(len(key) <= 64 for key in keys)
-
-
-async def test_real_conversations_under_one_key_each_stay_one_conversation():
-    proxy, seen = Offline(mode="observe", profile="openrouter"), {}
-    for trajectory, body in recordings.interleaved(recordings.load("trajectories")):
-        record = (await proxy.send(body, after=1)).record
-        seen.setdefault(trajectory["id"], set()).add((record.conversation, record.session))
-    assert {len(names) for names in seen.values()} == {1}

@@ -29,7 +29,11 @@ class Route:
         messages = [_with_plain_text(entry) for entry in body["messages"]]
         if messages[0]["role"] != "system":
             messages.insert(0, message("system", ""))
-        return in_dialect(self.dialect, body | {"messages": messages})
+        spelled = in_dialect(self.dialect, body | {"messages": messages})
+        # `instructions` cannot hold a marker, so the manual asks for a developer message.
+        if system := spelled.pop("instructions", None):
+            spelled["input"].insert(0, message("developer", system))
+        return spelled
 
 
 def _with_plain_text(entry):

@@ -7,7 +7,7 @@ import pytest
 from tests.cli.serving import serving
 from tests.cli.upstream import QUESTION
 from tests.engine.conversation import converse
-from tests.support.layouts import LAYOUTS
+from tests.support.layouts import LAYOUTS, worksmith
 
 # Of the prompt's tokens.
 TOLERANCE = 0.05
@@ -73,3 +73,16 @@ def test_a_stream_without_usage_is_counted_and_shows_no_extra_chunk(llama):
     assert b'"choices":[]' not in stream
     assert b'"usage"' not in stream
     assert proxy.records[0]["input_tokens"] > 0
+
+
+@pytest.mark.parametrize("one_shot", [False, True], ids=["conversation", "one-shot"])
+def test_reorder_learns_a_clock_with_no_rules(llama, one_shot):
+    def layout(turn, history):
+        system = f"Current time: 14:0{turn}\n" + worksmith(0, [])[0]["content"]
+        return [{"role": "system", "content": system}, *history[-1 if one_shot else 0 :]]
+
+    turns = converse(llama, layout, "--mode", "reorder")
+
+    # The second request shows the clock, and is the first to be sent without it on top.
+    assert turns[1].cached_tokens < 20
+    assert all(turn.cached_tokens >= 0.7 * turn.prompt_tokens for turn in turns[2:])

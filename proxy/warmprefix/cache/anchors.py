@@ -87,6 +87,11 @@ class Anchors:
         self.tip = self._exact(self.end)
         # Where each of the latest replies starts, newest first.
         self.replies = self._find_replies()
+        after_question = range(self._first_user(), self.end)
+        self._first_reply = next((i for i in after_question if elements[i].role == "assistant"), 0)
+        self._thread_key = b""
+        if self._first_reply:
+            self._thread_key = keys.of(Kind.THREAD_ANCHOR, self._history(self._first_reply + 1))
 
     def probes(self) -> list[Probe]:
         """What to look up, the best evidence first."""
@@ -102,6 +107,10 @@ class Anchors:
                 if rank < 2:
                     for digest in self._messages(position):
                         found.append(self._probe(Kind.MESSAGE_ANCHOR, digest, position))
+            # After a long jump, the conversation is still known by how it began.
+            if self._thread_key and (first := self._first_reply) not in self.replies:
+                found.append(Probe(self._thread_key, Kind.THREAD_ANCHOR, first))
+                found.append(self._probe(Kind.EXACT_ANCHOR, self._exact(first), first))
         if self._scope:
             found.append(Probe(self._client_key(), Kind.CLIENT_ANCHOR, self.start))
         return found
@@ -114,9 +123,19 @@ class Anchors:
             # A side call borrows another conversation's messages, and must not claim them.
             if not is_side_call:
                 keys += [of(Kind.MESSAGE_ANCHOR, digest) for digest in self._messages(self.end)]
+            if self._thread_key:
+                keys.append(self._thread_key)
         if self._scope:
             keys.append(self._client_key())
         return [Write(key, turn, CONVERSATION_TTL_S) for key in keys]
+
+    def place(self, turn: Turn) -> Probe | None:
+        """Where a thread's latest request would end in this one, and how sure that is."""
+        position = self.start + turn.length
+        if position >= self.end or self._prompt.elements[position].role != "assistant":
+            return None
+        kind = Kind.EXACT_ANCHOR if self._exact(position) == turn.tip else Kind.MESSAGE_ANCHOR
+        return Probe(self._thread_key, kind, position)
 
     def response_key(self, response_id: str) -> bytes:
         return self._keys.named(Kind.RESPONSE_ANCHOR, response_id)

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import replace
+from itertools import groupby
 
-from warmprefix.cache.chain import Chain, Point
+from warmprefix.cache.chain import LAST_BLOCK, Chain, Point
 from warmprefix.prompt.blocks import marker_of
 from warmprefix.prompt.model import Prompt
 from warmprefix.providers.rules import CacheRules
@@ -69,3 +70,11 @@ def find_breakpoints(chain: Chain, marked_prompt: Prompt, rules: CacheRules) -> 
     if automatic is not None or rules.implicit_breakpoint:
         found.setdefault(chain.end, seconds(automatic, rules.lifetime_s))
     return found
+
+
+def is_found_unmarked(chain: Chain, point: Point, rules: CacheRules) -> bool:
+    """Whether the provider looks here by itself, as it does at the ends of recent turns."""
+    if not rules.implicit_breakpoint or point.element < chain.head_end or point.block != LAST_BLOCK:
+        return False
+    later = (element.role for element in chain.prompt.elements[point.element + 1 :])
+    return sum(role != "assistant" for role, _ in groupby(later)) <= rules.lookback_blocks

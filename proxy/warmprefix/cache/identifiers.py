@@ -8,7 +8,7 @@ from warmprefix.prompt.model import Prompt
 
 # Left out on purpose: x-client-request-id changes with every request for most clients, and
 # x-parent-session-id names another conversation.
-_SESSION_HEADERS = (
+SESSION_HEADERS = (
     "x-session-affinity",
     "x-opencode-session",
     "x-claude-code-session-id",
@@ -23,7 +23,7 @@ _SESSION_HEADERS = (
     "thread-id",
 )
 # These tell apart the subagents of one session.
-_THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id")
+THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id")
 # From any other client, metadata.user_id names a person.
 _CLAUDE_CODE_SESSION = re.compile(r'"session_id"\s*:\s*"([^"]+)"|_session_([0-9a-fA-F-]{36})$')
 
@@ -61,7 +61,7 @@ def client_identity(
     )
     named = (
         native
-        or next(filter(None, map(headers.get, (*extra, *_SESSION_HEADERS))), None)
+        or next(filter(None, map(headers.get, (*extra, *SESSION_HEADERS))), None)
         or _body_identifier(prompt)
     )
     # A cache key may name a shared prefix, so it sets the session but no scope.
@@ -69,5 +69,5 @@ def client_identity(
     if named is None:
         return ClientIdentity(session, "")
     return ClientIdentity(
-        session, "\0".join((named, *(headers.get(x, "") for x in _THREAD_HEADERS)))
+        session, "\0".join((named, *(headers.get(x, "") for x in THREAD_HEADERS)))
     )

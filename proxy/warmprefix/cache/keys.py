@@ -16,6 +16,7 @@ class Kind(bytes, Enum):
     EXACT_ANCHOR = b"e"
     HISTORY_ANCHOR = b"h"
     MESSAGE_ANCHOR = b"m"
+    THREAD_ANCHOR = b"f"
     CLIENT_ANCHOR = b"i"
     RESPONSE_ANCHOR = b"r"
     SNAPSHOT = b"s"

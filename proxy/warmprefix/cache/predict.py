@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from warmprefix.cache.breakpoints import is_found_unmarked
 from warmprefix.cache.chain import INSIDE_TEXT, LAST_BLOCK, Chain, Point
 from warmprefix.cache.checkpoints import Checkpoint, Known
 from warmprefix.cache.echo import echo_at, echoes_reasoning, reply_span
@@ -74,15 +75,20 @@ def _obstacle(
         later = [b for b in breakpoints if b.weight >= match.weight]
         if not checkpoint.warm_at or point is None or point.block == INSIDE_TEXT or not later:
             return "unmarked"
-        if (
-            not rules.implicit_breakpoint
-            and _lookback(chain, point, min(later)) >= rules.lookback_blocks
+        is_near = _lookback(chain, point, min(later)) < rules.lookback_blocks
+        if not (
+            is_near or is_found_unmarked(chain, point, rules) or _is_opening(chain, point, rules)
         ):
             return "lookback"
     elif not checkpoint.warm_at or (rules.matching == "stored_unit" and point is None):
         # A stored-unit cache saves a shared opening only once it has seen two prompts part there.
         return "cold"
     return None if checkpoint.is_warm(now) else "expired"
+
+
+def _is_opening(chain: Chain, point: Point, rules: CacheRules) -> bool:
+    """An implicit lookup always tries the end of the system text."""
+    return rules.implicit_breakpoint and point == chain.head
 
 
 def _lookback(chain: Chain, point: Point, breakpoint_: Point) -> int:

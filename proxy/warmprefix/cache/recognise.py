@@ -65,13 +65,20 @@ class Recognition:
     twin: bytes = b""
 
 
-def candidates(probes: Sequence[Probe], values: Mapping[bytes, bytes]) -> list[Predecessor]:
+def candidates(
+    anchors: Anchors, probes: Sequence[Probe], values: Mapping[bytes, bytes]
+) -> list[Predecessor]:
     """The anchors that were found, down to the first that needs no more proof."""
     found: list[Predecessor] = []
     for probe in probes:
         if (value := values.get(probe.key)) is None:
             continue
-        candidate = Predecessor(unpack_turn(value), probe.kind, probe.position)
+        turn = unpack_turn(value)
+        if probe.kind is Kind.THREAD_ANCHOR:
+            if (placed := anchors.place(turn)) is None:
+                continue
+            probe = placed
+        candidate = Predecessor(turn, probe.kind, probe.position)
         if probe.kind not in _NEED_PROOF:
             return [*found[: _MAX_CANDIDATES - 1], candidate]
         if all((c.turn.tip, c.position) != (candidate.turn.tip, probe.position) for c in found):
@@ -90,11 +97,13 @@ def _history_follows(old: Sequence[Segment], new: Sequence[Segment]) -> bool:
     before = [segment.core for segment in old if segment.core]
     after = [segment.core for segment in new if segment.core]
     run = common_length(before[::-1], after[::-1])
+    if run >= 3 or (run == 2 and len(after) <= 4):
+        return True
     if _is_opening(old) or _is_opening(new):
         # All that is shared is one question, which proves something only if it opens both.
         return _is_opening(old) and _is_opening(new)
     shared = (Counter(before) & Counter(after)).total()
-    return 2 * shared > len(before) or run >= 3 or (run == 2 and len(after) <= 4)
+    return 2 * shared > len(before)
 
 
 def _is_summary_of(old: Sketch, new: Sketch) -> bool:

@@ -11,6 +11,8 @@ from warmprefix.prompt.sketch import Sketch
 # A section this light moves whole, for the sake of its label. A heavier one must be mostly change.
 _SMALL_WEIGHT = 800
 _MAX_WEIGHT_PER_CHANGE = 4
+# A system text this short may be nothing but a clock.
+_ONE_LINE_WEIGHT = 130
 # Beyond this, the text was rewritten.
 _MAX_CHANGED_LINES = 400
 
@@ -55,10 +57,13 @@ class _Text:
         came_whole = changed_weight == weight and (
             section.is_memory or section.kind in ("heading", "tag")
         )
-        if not ((on_both_sides and (section.is_named or is_restamp)) or came_whole):
+        is_stamp = is_restamp and section.kind in ("line", "fence")
+        if not ((on_both_sides and (section.is_named or is_stamp)) or came_whole):
             return False
-        limit = min(self.max_weight, max(_SMALL_WEIGHT, _MAX_WEIGHT_PER_CHANGE * changed_weight))
-        return weight <= limit or (section.is_memory and section.kind != "line")
+        is_mostly_change = weight <= _MAX_WEIGHT_PER_CHANGE * changed_weight
+        if section.is_memory:
+            return weight <= self.max_weight or is_mostly_change
+        return weight <= self.max_weight and (weight <= _SMALL_WEIGHT or is_mostly_change)
 
     def unit_for(self, line: int) -> Section | None:
         """The section that moves for a line: the innermost, widened to keep it with its label."""
@@ -109,7 +114,7 @@ def _texts(own: Sketch, other: Sketch, *, with_preamble: bool) -> list[tuple[int
         restamped = {number for number in changed if table(outline.shapes)[number] in shapes}
         limit = outline.weight_of(0, len(outline.lines))
         if index < own.head_end:
-            limit = max(system_weight // 2, min(system_weight - 40, 200))
+            limit = max(system_weight // 2, _ONE_LINE_WEIGHT)
         texts.append((index, _Text(outline, changed, restamped, keys, limit, index == question)))
     return texts
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from warmprefix.cache.identifiers import _SESSION_HEADERS, _THREAD_HEADERS
+from warmprefix.cache.identifiers import SESSION_HEADERS, THREAD_HEADERS
 from warmprefix.pipeline import Plan
 from warmprefix.providers.reply import Reply
 from warmprefix.telemetry.capture import CaptureFile
 
-_KEPT_HEADERS = ("x-warmprefix-app", "x-session-id", *_SESSION_HEADERS, *_THREAD_HEADERS)
+_KEPT_HEADERS = ("x-warmprefix-app", "x-session-id", *SESSION_HEADERS, *THREAD_HEADERS)
 # A configured session header with such a name is kept as a digest, which still tells two apart.
 _SECRET_HEADER = re.compile("auth|key|token|cookie|secret|jwt")
 

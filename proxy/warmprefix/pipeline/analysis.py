@@ -91,7 +91,7 @@ class Analysis:
             self._payoff.values = values
         self._disabled = frozenset(values.get(self._refused_key, b"").decode().split())
         self._may_mark &= "cache_markers" not in self._disabled
-        self._candidates = candidates(self._probes, values)
+        self._candidates = candidates(self._anchors, self._probes, values)
         likeliest = self._candidates[0] if self._candidates else None
         self._stabilise(self._comparison.layout(likeliest))
         self._choose_points(likeliest)

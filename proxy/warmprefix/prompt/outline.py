@@ -10,7 +10,15 @@ from xxhash import xxh3_64_intdigest
 
 from warmprefix.prompt import masks
 from warmprefix.prompt.blocks import Item
-from warmprefix.prompt.sections import Kind, Span, find_spans, is_nested, label_of, runs_on
+from warmprefix.prompt.sections import (
+    MAX_SENTENCE_LINES,
+    Kind,
+    Span,
+    find_spans,
+    is_nested,
+    label_of,
+    sentence_around,
+)
 from warmprefix.prompt.segment import hash_lines, text_of, weigh
 from warmprefix.settings.sections import NonceRule, SectionRule, Tier, compile_pattern
 
@@ -92,23 +100,20 @@ def _names(rule: SectionRule, span: Span, first_line: bytes) -> bool:
 def _line_spans(
     lines: list[bytes], shapes: list[bytes], skipped: set[int], rules: Sequence[SectionRule]
 ) -> list[tuple[Span, SectionRule | None]]:
-    """Lines that make sense alone, or that a rule names."""
+    """Lines that a rule names, and those with a label, time or id, as whole sentences."""
     patterns = [(compile_pattern(rule.line), rule) for rule in rules if rule.line]
-    spans = []
+    spans: list[tuple[Span, SectionRule | None]] = []
     for number, line in enumerate(lines):
         if not line.strip():
             continue
         rule = next((rule for pattern, rule in patterns if pattern.search(line)), None)
         label = label_of(shapes[number]) or (shapes[number] if shapes[number] != line else b"")
-        alone = (
-            label
-            and number not in skipped
-            and not line.rstrip().endswith(b":")
-            and not (number and runs_on(lines[number - 1], line))
-            and not (number + 1 < len(lines) and runs_on(line, lines[number + 1]))
-        )
-        if rule or alone:
+        if rule:
             spans.append((Span("line", number, number + 1, label), rule))
+        elif label and number not in skipped and not line.rstrip().endswith(b":"):
+            start, end = sentence_around(lines, number)
+            if end - start <= MAX_SENTENCE_LINES:
+                spans.append((Span("line", start, end, label), None))
     return spans
 
 
@@ -135,7 +140,10 @@ def _block_spans(
 
 def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: Item) -> Section:
     # A paragraph or message with no label is keyed by its first line, which is no name.
-    is_named = span.kind in ("heading", "tag") or bool(label_of(line)) or line[:1] in b"#<"
+    is_named = span.kind in ("heading", "tag") or bool(label_of(line))
+    is_named |= span.kind == "paragraph" and line.startswith(b"#")
+    # Markup that opens a message names only its own section, unless the message is staged whole.
+    is_named |= span.kind == "message" and item.role == "user" and line[:1] in b"#<"
     name = span.label[:100] if is_named else b""
     is_title = item.role == "system" and span.kind in ("heading", "tag")
     return Section(

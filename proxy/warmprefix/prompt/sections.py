@@ -6,6 +6,8 @@ from typing import Literal
 
 Kind = Literal["message", "heading", "tag", "fence", "paragraph", "line"]
 
+MAX_SENTENCE_LINES = 6
+
 _HEADING = re.compile(rb" {0,3}(#{1,6})[ \t]+(\S.{0,200})")
 _OPENING_TAG = re.compile(rb"\s{0,40}<([A-Za-z][\w.:-]{0,60})(?:\s[^<>]{0,300})?(?<!/)>")
 _CLOSING_TAG = re.compile(rb"</([A-Za-z][\w.:-]{0,60})>\s{0,8}\Z")
@@ -44,7 +46,7 @@ def _is_markup(line: bytes) -> bool:
     return line.lstrip()[:1] in (b"", b"#", b"<", b"`", b"~")
 
 
-def runs_on(line: bytes, following: bytes) -> bool:
+def _runs_on(line: bytes, following: bytes) -> bool:
     """Whether a sentence goes on from one line into the next."""
     line = line.rstrip()
     if _is_markup(line) or _is_markup(following) or line.endswith((b".", b"!", b"?", b":")):
@@ -55,6 +57,20 @@ def runs_on(line: bytes, following: bytes) -> bool:
     if label_of(line) or is_nested(line):
         return len(line) >= 50 and first[:1].islower()
     return line[-1:].islower() or line.endswith(b",") or first[:1].islower()
+
+
+def sentence_around(lines: list[bytes], number: int) -> tuple[int, int]:
+    """The lines that a line's sentence is wrapped over. The search stops just past the limit."""
+    start, end = number, number + 1
+    while start and end - start <= MAX_SENTENCE_LINES and _runs_on(lines[start - 1], lines[start]):
+        start -= 1
+    while (
+        end < len(lines)
+        and end - start <= MAX_SENTENCE_LINES
+        and _runs_on(lines[end - 1], lines[end])
+    ):
+        end += 1
+    return start, end
 
 
 def _trimmed(span: Span, end: int, lines: list[bytes]) -> Span:

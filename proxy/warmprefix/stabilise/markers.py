@@ -1,5 +1,6 @@
 """Places cache markers, where a read is likely to pay for the write."""
 
+from warmprefix.cache.breakpoints import is_found_unmarked
 from warmprefix.cache.chain import INSIDE_TEXT, Point
 from warmprefix.prompt import rewrite, splice
 from warmprefix.stabilise.draft import Draft, Outlook
@@ -72,11 +73,7 @@ def _choose(draft: Draft, outlook: Outlook) -> list[Point]:
         (point, known[point.digest]) for point in reversed(outlook.points) if point.digest in known
     ]
     read = next((p for p, c in seen if c.is_warm(now) and _can_mark(draft, p)), None)
-    # The provider finds the ends of earlier messages by itself.
-    is_found = (
-        rules.implicit_breakpoint and read and read.element >= chain.head_end and read.block < 0
-    )
-    chosen = [read] if read and not is_found else []
+    chosen = [read] if read and not is_found_unmarked(chain, read, rules) else []
     if outlook.is_losing:
         return chosen
     chosen += _tail(draft, outlook)

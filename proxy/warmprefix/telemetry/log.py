@@ -42,7 +42,7 @@ class RecordLog:
     def __init__(self, stream: TextIO | None = None, max_queued: int = MAX_QUEUED) -> None:
         stream = stream or sys.stdout
         renderer: Processor = (
-            _readable if stream.isatty() else structlog.processors.JSONRenderer(_to_json)
+            _readable if stream.isatty() else structlog.processors.JSONRenderer(to_json)
         )
         self._lines = structlog.wrap_logger(
             structlog.ReturnLogger(),
@@ -123,7 +123,7 @@ def _report_loss(dropped: int) -> None:
     log.warning("records were dropped: standard output is blocked or closed", dropped=dropped)
 
 
-def _to_json(event: EventDict, **_: Any) -> str:
+def to_json(event: EventDict, **_: Any) -> str:
     """ASCII only, so that no reader takes a character in a client's text for a line's end."""
     fields = {"event": event["event"], **event}
     try:
