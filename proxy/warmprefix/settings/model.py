@@ -5,8 +5,10 @@ and one that carries a `Flag` is also an option of `serve`.
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
+import platformdirs
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -21,6 +23,7 @@ from warmprefix.record import Cause, Mode
 from warmprefix.settings.limits import Limits
 from warmprefix.settings.names import choose
 from warmprefix.settings.presets import KNOWN_NONCES, PRESETS
+from warmprefix.settings.prices import ModelPrice
 from warmprefix.settings.profiles import PROFILE_NAMES, ProfileOverride, guess_profile
 from warmprefix.settings.sections import NonceRule, SectionRule
 from warmprefix.settings.urls import base_url
@@ -150,6 +153,10 @@ class Settings(BaseModel):
     port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
     admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
     admin_port: Annotated[Port, Flag("PORT", "Port of the admin listener.")] = 8485
+    data_dir: Annotated[
+        Annotated[str, Field(min_length=1)] | None,
+        Flag("DIR", "Where the ledger, sessions and secret are kept.  [default: your data folder]"),
+    ] = None
     capture: Annotated[
         Annotated[str, Field(min_length=1)] | None,
         Flag("FILE", "Append every request, prompts included, to a file that `check` reads."),
@@ -160,6 +167,7 @@ class Settings(BaseModel):
     nonces: tuple[NonceRule, ...] = KNOWN_NONCES
     session_headers: HeaderNames = ()
     profiles: dict[ProfileName, ProfileOverride] = Field(default_factory=dict)
+    prices: dict[str, ModelPrice] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
     upstreams: dict[UpstreamName, NamedUpstream] = Field(default_factory=dict)
 
@@ -168,6 +176,12 @@ class Settings(BaseModel):
         if self.port and (self.host, self.port) == (self.admin_host, self.admin_port):
             raise ValueError(f"port and admin_port are both {self.port}; change one")
         return self
+
+    @property
+    def data_folder(self) -> Path:
+        if self.data_dir is None:
+            return platformdirs.user_data_path("warmprefix", appauthor=False)
+        return Path(self.data_dir).expanduser()
 
     @cached_property
     def routes(self) -> dict[str, Upstream]:

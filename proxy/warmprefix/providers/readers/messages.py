@@ -97,6 +97,9 @@ class MessagesReader(Reader):
         reply.cache_write_tokens = count(
             get("cache_creation_input_tokens"), reply.cache_write_tokens
         )
+        reply.cache_write_1h_tokens = count(
+            dig(usage, "cache_creation", "ephemeral_1h_input_tokens"), reply.cache_write_1h_tokens
+        )
         reply.output_tokens = count(get("output_tokens"), reply.output_tokens)
         reply.reasoning_tokens = count(
             dig(usage, "output_tokens_details", "thinking_tokens"), reply.reasoning_tokens

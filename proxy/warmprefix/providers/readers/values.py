@@ -48,6 +48,10 @@ def dollars(*candidates: Any) -> float | None:
 
 def cost_of(usage: dict[str, Any]) -> float | None:
     cost, ticks = usage.get("cost"), count(usage.get("cost_in_usd_ticks"))
+    if usage.get("is_byok") is True:
+        # With the user's own key, `cost` is only OpenRouter's fee, and the provider bills the rest.
+        billed = dollars(dig(usage, "cost_details", "upstream_inference_cost"))
+        return None if billed is None else billed + (dollars(cost) or 0)
     return dollars(
         cost, dig(cost, "total_cost"), None if ticks is None else ticks / XAI_TICKS_PER_USD
     )
@@ -104,6 +108,10 @@ def read_openai_usage(reply: Reply, usage: dict[str, Any]) -> None:
         dig(details, "cache_write_tokens"),
         dig(details, "cache_creation_input_tokens"),
         get("cache_creation_input_tokens"),
+    )
+    reply.cache_write_1h_tokens = count(
+        dig(details, "cache_creation_token_details", "ephemeral_1h_input_tokens"),
+        dig(usage, "cache_creation", "ephemeral_1h_input_tokens"),
     )
     reply.reasoning_tokens = count(dig(output_details, "reasoning_tokens"), get("reasoning_tokens"))
     if (cost := cost_of(usage)) is not None:
