@@ -65,13 +65,16 @@ class Misplaced(msgspec.Struct):
     ahead_of: str
 
 
+StretchKind = Literal["tools", "system", "history", "newest", "moved"]
+
+
 class Stretch(msgspec.Struct, array_like=True):
     """A part of the prompt that went upstream. In JSON it is [kind, label, tokens]."""
 
-    kind: Literal["tools", "system", "history", "newest", "moved"]
+    kind: StretchKind
     # A system heading or tag, else empty.
     label: str
-    # An estimate. Those of one prompt add up to its estimated total.
+    # An estimate, scaled to the prompt's reported total if there is one.
     tokens: int
 
 

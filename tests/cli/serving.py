@@ -9,20 +9,23 @@ import sys
 import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile, mkdtemp
 
 WARMPREFIX = (sys.executable, "-m", "warmprefix")
 FREE_PORTS = ("--port", "0", "--admin-port", "0")
 # Generous, for a busy machine and a real engine.
 TIMEOUT_S = 240
 
+# No test may touch the developer's own ledger.
+_SCRATCH = TemporaryDirectory()
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def environment(**variables):
     """This process's environment, without the developer's own settings or import path."""
     ours = ("WARMPREFIX_", "PYTHONPATH")
-    return {k: v for k, v in os.environ.items() if not k.startswith(ours)} | variables
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+    return inherited | {"WARMPREFIX_DATA_DIR": mkdtemp(dir=_SCRATCH.name)} | variables
 
 
 def run(*arguments, **variables):

@@ -50,6 +50,9 @@ class Chain:
         self.end = self.at(len(prompt.elements) - 1)
         self.head = self.at(self.head_end - 1) if self.head_end else Point(0, b"", -1, LAST_BLOCK)
 
+    def start_of(self, element: int) -> int:
+        return self._starts[min(element, len(self._starts) - 1)]
+
     def at(self, element: int, block: int = LAST_BLOCK) -> Point:
         """The end of an element, or of one of its blocks."""
         ends = self.prompt.elements[element].block_ends

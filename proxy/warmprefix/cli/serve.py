@@ -3,19 +3,14 @@
 import asyncio
 import signal
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 import click
 
 from warmprefix.cli.options import FLAGS, pass_settings
-from warmprefix.gateway import Gateway
-from warmprefix.pipeline import Pipeline
+from warmprefix.cli.service import Service, origin
 from warmprefix.settings import Settings
-from warmprefix.store.memory import MemoryState
 from warmprefix.telemetry.log import RecordLog, configure_logging
-
-# A listener on every address is reached on loopback.
-_REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @click.command()
@@ -40,17 +35,13 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 async def _run(settings: Settings, log: RecordLog) -> None:
     stop = _catch_stop_signals()
-    state = MemoryState(settings.limits.max_state_bytes)
-    gateway = Gateway(settings, Pipeline(settings, state), state, log.emit)
-    try:
-        await gateway.start()
-    except OSError as error:
-        raise click.UsageError(str(error)) from None
-    try:
-        click.echo(_banner(settings, gateway.port, gateway.admin_port), err=True)
+    async with AsyncExitStack() as stack:
+        try:
+            service = await stack.enter_async_context(Service(settings, emit=log.emit))
+        except OSError as error:
+            raise click.UsageError(str(error)) from None
+        click.echo(_banner(settings, service.port, service.admin_port), err=True)
         await stop.wait()
-    finally:
-        await gateway.stop()
 
 
 def _catch_stop_signals() -> asyncio.Event:
@@ -62,24 +53,20 @@ def _catch_stop_signals() -> asyncio.Event:
     return stop
 
 
-def _origin(host: str, port: int) -> str:
-    host = _REACHABLE_AT.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 def _banner(settings: Settings, port: int, admin_port: int) -> str:
     lines = [f"warmprefix is listening on {settings.host}, port {port}"]
     for segment, upstream in settings.routes.items():
-        root = f"{_origin(settings.host, port)}/{segment}".rstrip("/")
+        root = f"{origin(settings.host, port)}/{segment}".rstrip("/")
         lines += [
             f"  base_url  {root}/v1  for the Anthropic SDK: {root}",
             f"  upstream  {', '.join(upstream.urls)}"
             f"  (profile {upstream.profile}, mode {upstream.mode})",
         ]
+    lines.append(f"  data      {settings.data_folder}")
     if settings.capture:
         lines.append(
             f"  capture   {settings.capture} holds prompts and replies in plain text;"
             " delete it when you are done"
         )
-    lines.append(f"  admin     {_origin(settings.admin_host, admin_port)}")
+    lines.append(f"  admin     {origin(settings.admin_host, admin_port)}")
     return "\n".join(lines)

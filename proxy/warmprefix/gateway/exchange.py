@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Callable
 from typing import Literal
 
 from aiohttp import web
@@ -18,14 +19,16 @@ Peer = Literal["client", "upstream"]
 
 
 class Exchange:
-    def __init__(self, request: web.BaseRequest) -> None:
+    def __init__(self, request: web.BaseRequest, clock: Callable[[], float]) -> None:
+        self.clock = clock
         self.request = request
         self.id = f"wp_{secrets.token_hex(12)}"
-        self.arrived = time.time()
+        self.arrived = clock()
         self._started = time.perf_counter()
         self._task = asyncio.current_task()
 
         self.route: Route | None = None
+        self.tenant = ""
         self.plan: Plan | None = None
         self.tap: Tap | None = None
         # The replica that was called last.
@@ -74,4 +77,4 @@ class Exchange:
         if self.tap is not None and self.route is not None and len(self.route.upstream.urls) > 1:
             reply.served_by = reply.served_by or self.replica
         self.write_outcome(plan.record)
-        plan.settle(reply, time.time())
+        plan.settle(reply, self.clock())

@@ -1,6 +1,6 @@
 """The life of a request: admit, read, plan, send, relay, record.
 
-Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in `_record`.
+Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in a record.
 """
 
 import asyncio
@@ -12,17 +12,16 @@ import structlog
 from aiohttp import web
 
 from warmprefix.gateway import headers, intake
-from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import CLIENT_LEFT, Fault
 from warmprefix.gateway.pool import Pool
+from warmprefix.gateway.recorder import Recorder
 from warmprefix.gateway.relay import Relay, break_off
 from warmprefix.gateway.routes import Route, error_dialect, find_route
 from warmprefix.gateway.tap import Tap
 from warmprefix.gateway.watchdog import Watchdog
 from warmprefix.pipeline import Call, Pipeline, Plan
-from warmprefix.providers.reply import Reply
-from warmprefix.record import Dialect, Record, iso_time
+from warmprefix.record import Dialect
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
 
@@ -38,22 +37,22 @@ class Handler:
         settings: Settings,
         pipeline: Pipeline,
         state: State,
-        emit: Callable[[Record], None],
+        recorder: Recorder,
         pool: Pool,
         watchdog: Watchdog,
-        capture: Capture | None,
+        clock: Callable[[], float],
     ) -> None:
+        self._clock = clock
         self._routes = settings.routes
         self._limits = settings.limits
         self._pipeline = pipeline
         self._state = state
-        self._emit = emit
+        self._recorder = recorder
         self._pool = pool
         self._watchdog = watchdog
-        self._capture = capture
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        exchange = Exchange(request)
+        exchange = Exchange(request, self._clock)
         try:
             return await self._serve(exchange)
         except Fault as fault:
@@ -71,7 +70,7 @@ class Handler:
             return self._fail(exchange, Fault(500, "proxy_error", message))
         finally:
             self._watchdog.release(exchange)
-            self._record(exchange)
+            self._recorder.add(exchange)
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
         route = self._admit(exchange)
@@ -92,6 +91,7 @@ class Handler:
     def _admit(self, exchange: Exchange) -> Route:
         request = exchange.request
         route = exchange.route = find_route(request, self._routes)
+        exchange.tenant = self._pipeline.tenant_of(headers.credential_of(request.headers))
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise Fault(426, "websocket_unsupported", "WebSockets are not relayed; use HTTP.")
         headers.refuse_repeated_credentials(request.headers)
@@ -107,7 +107,7 @@ class Handler:
             body=plain or b"",
             headers=request.headers,
             upstream=route.upstream,
-            tenant=self._tenant(request),
+            tenant=exchange.tenant,
             mode=headers.mode_of(request.headers, route.upstream.mode),
             now=exchange.arrived,
         )
@@ -162,36 +162,3 @@ class Handler:
         if self._watchdog.draining or not request.content.is_eof():
             response.force_close()
         return response
-
-    def _record(self, exchange: Exchange) -> None:
-        route, plan = exchange.route, exchange.plan
-        if route is None or route.dialect is None:
-            return
-        try:
-            if plan is not None and not exchange.settled:
-                if exchange.tap is not None:
-                    exchange.tap.close()
-                exchange.settle(plan, exchange.tap.reply if exchange.tap else Reply())
-            self._emit(plan.record if plan else self._unplanned(exchange, route, route.dialect))
-            if self._capture is not None and plan is not None:
-                self._capture.add(plan, exchange.tap.reply if exchange.tap else Reply())
-        except Exception:
-            log.exception("a record was lost", id=exchange.id)
-
-    def _unplanned(self, exchange: Exchange, route: Route, dialect: Dialect) -> Record:
-        """The record of a request that ended before its body was analysed."""
-        record = Record(
-            id=exchange.id,
-            time=iso_time(exchange.arrived),
-            upstream=route.upstream.name,
-            dialect=dialect,
-            tenant=self._tenant(exchange.request),
-            profile=route.upstream.profile,
-            mode="off",
-            unanalysed=exchange.error,
-        )
-        exchange.write_outcome(record)
-        return record
-
-    def _tenant(self, request: web.BaseRequest) -> str:
-        return self._pipeline.tenant_of(headers.credential_of(request.headers))

@@ -2,7 +2,6 @@
 
 import socket
 import struct
-import time
 from contextlib import suppress
 
 import aiohttp
@@ -109,7 +108,7 @@ class Relay:
     def _time_opening(self, tap: Tap) -> None:
         if not self._began:
             self._began = True
-            tap.plan.began(time.time())
+            tap.plan.began(self._exchange.clock())
         if tap.reply.has_delta:
             self._awaits_delta = False
             tap.plan.record.first_delta_ms = self._exchange.elapsed_ms()

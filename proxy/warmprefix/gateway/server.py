@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
@@ -12,8 +13,10 @@ from aiohttp.http import HttpProcessingError
 from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.handler import Handler
 from warmprefix.gateway.pool import Pool
+from warmprefix.gateway.recorder import Recorder
 from warmprefix.gateway.watchdog import Watchdog
 from warmprefix.pipeline import Pipeline
+from warmprefix.providers.prices import Prices
 from warmprefix.record import Record
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
@@ -44,8 +47,14 @@ class Gateway:
     """
 
     def __init__(
-        self, settings: Settings, pipeline: Pipeline, state: State, emit: Callable[[Record], None]
+        self,
+        settings: Settings,
+        pipeline: Pipeline,
+        state: State,
+        emit: Callable[[Record], None],
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._clock = clock
         self._settings = settings
         self._pipeline = pipeline
         self._state = state
@@ -82,13 +91,14 @@ class Gateway:
 
     async def _start_proxy(self, stack: AsyncExitStack) -> None:
         settings, limits = self._settings, self._settings.limits
-        capture = self._open_capture(stack)
+        recorder = Recorder(self._emit, Prices(settings.prices), self._open_capture(stack))
+        stack.push_async_callback(recorder.close)
         pool = Pool(settings.routes.values(), limits)
         stack.push_async_callback(pool.close)
         watchdog = Watchdog(limits)
         stack.callback(asyncio.create_task(watchdog.run()).cancel)
         handler = Handler(
-            settings, self._pipeline, self._state, self._emit, pool, watchdog, capture
+            settings, self._pipeline, self._state, recorder, pool, watchdog, self._clock
         )
         server = web.Server(
             handler.handle,

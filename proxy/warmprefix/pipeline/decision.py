@@ -11,6 +11,7 @@ from warmprefix.cache.chain import INSIDE_TEXT, Chain, Point
 from warmprefix.cache.checkpoints import Known, choose_points
 from warmprefix.cache.inherited import inherited_match
 from warmprefix.cache.keys import CONVERSATION_TTL_S, Count, Kind, Write
+from warmprefix.cache.layout import layout_of
 from warmprefix.cache.payoff import Payoff
 from warmprefix.cache.predict import find_matches, predict
 from warmprefix.cache.recognise import Recognition
@@ -22,7 +23,7 @@ from warmprefix.pipeline.tenants import Workspace
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import pack_sketch
 from warmprefix.providers.rules import CacheRules
-from warmprefix.record import Change, Misplaced, Shortfall
+from warmprefix.record import Change, Misplaced, Shortfall, Stretch
 from warmprefix.stabilise.draft import Draft
 
 _pack = msgspec.msgpack.encode
@@ -102,6 +103,13 @@ class Decision:
             changes=[],
             change=self.change and msgspec.structs.replace(self.change, healed=False),
         )
+
+    def layout(self, total_tokens: int) -> list[Stretch]:
+        elements = self.chain.prompt.elements
+        newest = len(elements) - 1
+        while newest > self.chain.head_end and elements[newest - 1].role != "assistant":
+            newest -= 1
+        return layout_of(self.chain, newest, self.draft.stable_ends(self.chain), total_tokens)
 
     def tokens_lost(self, weight: int, lost_weight: int) -> int:
         """The tokens at the end of the predecessor, by its own count if it has one."""

@@ -12,6 +12,7 @@ from warmprefix.cache.checkpoints import Known
 from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Count, Kind, Write
 from warmprefix.cache.shortfall import explain
 from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.credit import unaided
 from warmprefix.pipeline.decision import Decision
 from warmprefix.providers.reply import Reply
 from warmprefix.record import Record, iso_time
@@ -143,6 +144,10 @@ class Plan:
     @_harmless
     def _learn(self, decision: Decision, reply: Reply, now: float) -> None:
         record = self.record
+        record.layout = decision.layout(
+            reply.input_tokens or decision.footprint.prediction.total_tokens
+        )
+        record.unaided_cached_tokens, record.unaided_write_tokens = unaided(decision, reply)
         accepted = record.status is not None and record.status < 300
         # A failure inside a 200 may have come before the prompt was processed.
         processed = record.error is None or reply.has_delta or reply.input_tokens

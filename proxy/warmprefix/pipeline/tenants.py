@@ -60,4 +60,4 @@ class Tenants:
             memo=self._memo,
             strips_billing=urlsplit(upstream.urls[0]).hostname == _ANTHROPIC_HOST,
         )
-        return Workspace(keys, analyser, keys.salt(upstream_name))
+        return Workspace(keys, analyser, keys.salt(upstream_name, upstream.profile))

@@ -40,6 +40,7 @@ class Element:
     outline: Outline | None = None
     packed_outline: Raw | None = None
     cuts: list[tuple[bytes, int]] | None = None
+    titled_parts: list[tuple[str, int]] | None = None
     openings: tuple[bytes, bytes] | None = None
 
 

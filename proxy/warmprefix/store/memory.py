@@ -2,21 +2,26 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 # What CPython spends on an entry besides its key and value: two bytes headers, a tuple, a float
 # and the ordered map's node.
 ENTRY_OVERHEAD_BYTES = 250
+
+# A value and its expiry.
+Entry = tuple[bytes, float]
 
 
 class MemoryState:
     def __init__(
         self, max_bytes: int = 256 * 2**20, clock: Callable[[], float] = time.time
     ) -> None:
-        self._entries: OrderedDict[bytes, tuple[bytes, float]] = OrderedDict()
+        self._entries: OrderedDict[bytes, Entry] = OrderedDict()
         self._max_bytes = max_bytes
         self._clock = clock
         self.used_bytes = 0
+        # What was written lately, for a subclass that saves it.
+        self.changed: dict[bytes, Entry] | None = None
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         now = self._clock()
@@ -46,11 +51,25 @@ class MemoryState:
     async def flush(self) -> None:
         """Writes are visible at once, so there is nothing to wait for."""
 
+    def restore(self, older: Iterable[tuple[bytes, Entry]]) -> bool:
+        """Add entries that are older than any here. False once there is no more room."""
+        for key, entry in older:
+            if key not in self._entries:
+                size = len(key) + len(entry[0]) + ENTRY_OVERHEAD_BYTES
+                if self.used_bytes + size > self._max_bytes:
+                    return False
+                self._entries[key] = entry
+                self._entries.move_to_end(key, last=False)
+                self.used_bytes += size
+        return True
+
     def _store(self, key: bytes, value: bytes, expiry: float, now: float) -> None:
         entries = self._entries
         if old := entries.pop(key, None):
             self.used_bytes -= len(key) + len(old[0]) + ENTRY_OVERHEAD_BYTES
-        entries[key] = (value, expiry)
+        entries[key] = entry = (value, expiry)
+        if self.changed is not None:
+            self.changed[key] = entry
         self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
         while entries:
             oldest = next(iter(entries))

@@ -1,0 +1,57 @@
+"""A sent prompt's parts in order, coarse enough to draw."""
+
+from warmprefix.cache.chain import Chain, Point
+from warmprefix.prompt.outline import Outline
+from warmprefix.record import Stretch, StretchKind
+
+_MAX_TITLES = 12
+_MAX_SYSTEM_ELEMENTS = 6
+
+
+def _titled_parts(outline: Outline) -> list[tuple[str, int]]:
+    """The title and weight of each outermost section, and of the text ahead of the first."""
+    titled = [section for section in outline.sections if section.title]
+    whole = len(outline.lines) // 4
+    starts: list[tuple[int, str]] = [(0, "")]
+    end = 0
+    for section in sorted(titled, key=lambda section: (section.start, -section.end)):
+        # A heading over everything says nothing, so the ones under it are used.
+        if section.start >= end and (section.end - section.start < 0.9 * whole or len(titled) == 1):
+            starts.append((section.start, section.title))
+            end = section.end
+    starts = starts[: _MAX_TITLES + 1]
+    ends = [start for start, _ in starts[1:]] + [whole]
+    return [(title, outline.weight_of(a, b)) for (a, title), b in zip(starts, ends, strict=True)]
+
+
+def layout_of(chain: Chain, newest: int, moved: list[Point], total_tokens: int) -> list[Stretch]:
+    """`newest` is the element after the last reply, and `moved` where moved text does."""
+    prompt, per_weight = chain.prompt, total_tokens / max(chain.weight, 1)
+    parts = [Stretch("tools", "", chain.start_of(prompt.tools_end))]
+    system = range(prompt.tools_end, chain.head_end)
+    for index in system[:_MAX_SYSTEM_ELEMENTS]:
+        element = prompt.elements[index]
+        if element.titled_parts is None:
+            outline = prompt.outline(index)
+            element.titled_parts = _titled_parts(outline) if outline else [("", element.weight)]
+        parts += [Stretch("system", title, weight) for title, weight in element.titled_parts]
+    position = sum(part.tokens for part in parts)
+
+    def run_to(kind: StretchKind, end: int) -> None:
+        nonlocal position
+        parts.append(Stretch(kind, "", max(0, end - position)))
+        position = max(position, end)
+
+    if system[_MAX_SYSTEM_ELEMENTS:]:
+        run_to("system", chain.head.weight)
+    newest_start = chain.start_of(max(newest, chain.head_end))
+    for point in moved:
+        run_to("history", min(newest_start, point.weight))
+        run_to("newest", point.weight)
+        own_end = chain.start_of(point.element + 1)
+        run_to("moved", own_end if own_end > point.weight else chain.start_of(point.element + 2))
+    run_to("history", newest_start)
+    run_to("newest", chain.weight)
+    for part in parts:
+        part.tokens = round(part.tokens * per_weight)
+    return [part for part in parts if part.tokens]

@@ -1,0 +1,67 @@
+"""The whole proxy, wired together. `serve` and `demo` both run it."""
+
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Self
+
+from pydantic import SecretStr
+
+from warmprefix.gateway import Gateway
+from warmprefix.pipeline import Pipeline
+from warmprefix.record import Record
+from warmprefix.settings import Settings
+from warmprefix.store.saved import SavedState
+from warmprefix.store.secret import load_secret
+
+# A listener on every address is reached on loopback.
+_REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def origin(host: str, port: int) -> str:
+    host = _REACHABLE_AT.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Service:
+    """An async context manager. Entering raises OSError if a port or file cannot be had."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        emit: Callable[[Record], None] | None = None,
+        simulated: bool = False,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._settings, self._simulated, self._clock = settings, simulated, clock
+        self._sinks = [emit] if emit else []
+        self._running = AsyncExitStack()
+        self.port, self.admin_port = settings.port, settings.admin_port
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            await self._start(stack)
+            self._running = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._running.aclose()
+
+    async def _start(self, stack: AsyncExitStack) -> None:
+        """Parts stop in the reverse order, so the stores take the last request's writes."""
+        settings, folder = self._settings, self._settings.data_folder
+        secret = settings.secret or SecretStr(load_secret(folder))
+        settings = settings.model_copy(update={"secret": secret})
+        state = SavedState(folder / "state.sqlite3", settings.limits.max_state_bytes, self._clock)
+        await state.start()
+        stack.push_async_callback(state.stop)
+
+        gateway = Gateway(settings, Pipeline(settings, state), state, self._emit, self._clock)
+        await gateway.start()
+        stack.push_async_callback(gateway.stop)
+        self.port, self.admin_port = gateway.port, gateway.admin_port
+
+    def _emit(self, record: Record) -> None:
+        for sink in self._sinks:
+            sink(record)
