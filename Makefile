@@ -9,13 +9,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
 
-.PHONY: help serve test lint format lock
+.PHONY: help serve demo test lint format lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
 
 serve: $(VENV)/runtime.installed ## Run the proxy; ARGS='--upstream URL' passes flags
 	@exec $(BIN)/warmprefix serve $(ARGS)
+
+demo: $(VENV)/runtime.installed ## Show the dashboard on simulated traffic, with no key or network
+	@exec $(BIN)/warmprefix demo $(ARGS)
 
 test: $(VENV)/dev.installed ## Fetch the programs that tests need, then test; ARGS goes to pytest
 	@$(BIN)/python -m tests.support.programs

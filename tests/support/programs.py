@@ -101,6 +101,7 @@ NEEDS = {
             conda=("llama.cpp=9222=cpu*",),
             remedy="put llama.cpp's llama-server or micromamba on PATH",
         ),
+        Program("chromium", apt=("chromium",), remedy="put Chromium on PATH as `chromium`"),
         Model(
             "smollm2.gguf",
             repository="HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -1,0 +1,108 @@
+"""`warmprefix demo`: the real proxy between sample agents and a simulated provider."""
+
+import asyncio
+import signal
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from tempfile import TemporaryDirectory
+
+import aiohttp
+import click
+
+from warmprefix.cli.demo.agents import PROFILES
+from warmprefix.cli.demo.clock import FastForwardClock
+from warmprefix.cli.demo.provider import DemoProvider
+from warmprefix.cli.demo.traffic import Traffic
+from warmprefix.cli.service import Service
+from warmprefix.settings import Settings
+from warmprefix.settings.model import LOOPBACK
+
+HISTORY_HOURS = 6
+# Not serve's port, so that the demo can run beside a real proxy.
+DEFAULT_ADMIN_PORT = 8486
+# The past ends this long ago, so that its last reply is over before real time takes over.
+_HANDOVER_S = 10
+
+
+@click.command()
+@click.option(
+    "--admin-port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_ADMIN_PORT,
+    show_default=True,
+    metavar="PORT",
+    help="Port of the dashboard; 0 takes a free one.",
+)
+def demo(admin_port: int) -> None:
+    """Show the dashboard on sample traffic, with no key or network.
+
+    The provider is simulated. Your settings and your ledger are left alone.
+    """
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_run(admin_port))
+
+
+async def _run(admin_port: int) -> None:
+    _cancel_on_stop_signals()
+    async with AsyncExitStack() as running:
+        try:
+            service, traffic = await running.enter_async_context(staged(admin_port))
+        except OSError as error:
+            raise click.UsageError(str(error)) from None
+        url = f"http://{LOOPBACK}:{service.admin_port}/?since={HISTORY_HOURS}h"
+        click.echo(f"warmprefix demo: sample agents and a simulated provider\n  dashboard  {url}")
+        await play_history(traffic)
+        click.echo(f"Played {HISTORY_HOURS} hours of traffic; more follows live. Ctrl-C stops it.")
+        await traffic.trickle()
+
+
+def _cancel_on_stop_signals() -> None:
+    """Cancelling, unlike dying, removes the temporary folder."""
+    if task := asyncio.current_task():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # Windows has no such handlers, and there Ctrl-C cancels the task anyway.
+            with suppress(NotImplementedError):
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+
+
+@asynccontextmanager
+async def staged(
+    admin_port: int = 0, hours: float = HISTORY_HOURS
+) -> AsyncIterator[tuple[Service, Traffic]]:
+    """The provider, the proxy and the agents, with the clock set back and nothing sent yet."""
+    clock = FastForwardClock(time.time() - hours * 3600)
+    provider = DemoProvider(clock)
+    with TemporaryDirectory(prefix="warmprefix-demo-") as data_dir:
+        async with provider.listening() as origin:
+            settings = _settings(origin, data_dir, admin_port)
+            async with (
+                Service(
+                    settings, emit=provider.add_skipped_wait, simulated=True, clock=clock
+                ) as service,
+                aiohttp.ClientSession() as client,
+            ):
+                yield service, Traffic(client, f"http://{LOOPBACK}:{service.port}", clock)
+
+
+async def play_history(traffic: Traffic) -> None:
+    await traffic.catch_up(time.time() - _HANDOVER_S)
+
+
+def _settings(provider: str, data_dir: str, admin_port: int) -> Settings:
+    """Built here and not loaded, so that no file or variable of the user's has a say."""
+    upstreams = {
+        name: {"url": f"{provider}/{name}/v1", "profile": profile}
+        for name, profile in PROFILES.items()
+    }
+    upstreams["openai"]["preset"] = "mantle"
+    upstreams["openrouter"]["preset"] = "worksmith"
+    return Settings.model_validate(
+        {
+            "upstream": f"{provider}/v1",
+            "upstreams": upstreams,
+            "port": 0,
+            "admin_port": admin_port,
+            "data_dir": data_dir,
+        }
+    )

@@ -1,0 +1,72 @@
+"""The sample agents: who calls which model, how often, and with what fault."""
+
+from dataclasses import dataclass
+
+from warmprefix.cli.demo import prompts
+from warmprefix.record import Mode
+
+CHAT = "chat/completions"
+MESSAGES = "messages"
+# The profile of each upstream, which has a path of its own on the simulated provider.
+PROFILES = {
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "openrouter": "openrouter",
+    "vllm": "vllm",
+    "reseller": "openai",
+}
+FORGETFUL_MODEL = "gpt-4.1-mini"
+SILENT_MODEL = "llama-3.3-70b-local"
+
+
+@dataclass(frozen=True)
+class Agent:
+    app: str
+    upstream: str
+    model: str
+    mode: Mode
+    layout: prompts.Layout
+    endpoint: str = CHAT
+    turns: int = 8
+    question_tokens: int = 350
+    # The least and the most that its user waits between turns.
+    pause_s: tuple[float, float] = (45, 150)
+
+
+_CLAUDE = "anthropic/claude-sonnet-4.6"
+
+AGENTS = (
+    Agent("booking-agent", "openai", "gpt-4.1", "observe", prompts.mantle),
+    Agent("booking-agent-reordered", "openai", "gpt-4.1", "reorder", prompts.mantle),
+    Agent("coding-agent", "openrouter", _CLAUDE, "repair", prompts.worksmith, question_tokens=800),
+    Agent(
+        "coding-agent-reordered",
+        "openrouter",
+        _CLAUDE,
+        "reorder",
+        prompts.worksmith,
+        question_tokens=800,
+    ),
+    Agent("research-agent", "openai", "gpt-5", "observe", prompts.shuffled_tools, turns=5),
+    Agent("sales-chat", "openai", "gpt-4.1", "repair", prompts.sliding_window, turns=7),
+    Agent(
+        "email-triage",
+        "openai",
+        "gpt-4.1",
+        "repair",
+        prompts.steady("# Triage guide"),
+        turns=3,
+        pause_s=(700, 1100),
+    ),
+    Agent(
+        "contract-review",
+        "anthropic",
+        "claude-sonnet-4-6",
+        "observe",
+        prompts.unmarked_messages,
+        endpoint=MESSAGES,
+        turns=3,
+    ),
+    Agent("faq-bot", "reseller", FORGETFUL_MODEL, "repair", prompts.steady("# FAQ"), turns=4),
+    Agent("docs-search", "vllm", SILENT_MODEL, "repair", prompts.steady("# Manual"), turns=3),
+)

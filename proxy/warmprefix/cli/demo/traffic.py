@@ -1,0 +1,93 @@
+"""Plays the sample agents' conversations through the proxy, in the order of their times."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from random import Random
+
+import aiohttp
+import msgspec
+
+from warmprefix.cli.demo.agents import AGENTS, CHAT, Agent
+from warmprefix.cli.demo.clock import FastForwardClock
+from warmprefix.cli.demo.prompts import Json, Turn, prose
+
+# How often each agent starts a conversation. Over the demo's history that is some 600 requests.
+_CONVERSATION_EVERY_S = 1800
+# Live turns come this much closer together, so that there is something to watch.
+_LIVE_SPEED = 10
+_ANSWER_TOKENS = 150
+
+
+@dataclass(frozen=True)
+class Call:
+    due: float
+    agent: Agent
+    body: Json
+
+
+def _conversation(agent: Agent, start: float, random: Random) -> Iterator[Call]:
+    history: list[Json] = []
+    due = start
+    for number in range(agent.turns):
+        size = round(agent.question_tokens * random.uniform(0.5, 1.5))
+        history = [*history, {"role": "user", "content": prose(random, size)}]
+        body = agent.layout(Turn(number, due, history, random))
+        if agent.endpoint == CHAT:
+            body["stream_options"] = {"include_usage": True}
+        yield Call(due, agent, {"model": agent.model, "stream": True, **body})
+        history = [*history, {"role": "assistant", "content": prose(random, _ANSWER_TOKENS)}]
+        due += random.uniform(*agent.pause_s)
+
+
+def schedule(start: float) -> Iterator[Call]:
+    """Every call from `start` on, without end."""
+    random = Random(0)
+    waiting: list[tuple[float, int, Call]] = []
+    order = count()
+    for period in count():
+        opens = start + period * _CONVERSATION_EVERY_S
+        for agent in AGENTS:
+            begins = opens + random.uniform(0, _CONVERSATION_EVERY_S)
+            for call in _conversation(agent, begins, random):
+                heapq.heappush(waiting, (call.due, next(order), call))
+        while waiting and waiting[0][0] < opens + _CONVERSATION_EVERY_S:
+            yield heapq.heappop(waiting)[2]
+
+
+class Traffic:
+    def __init__(self, client: aiohttp.ClientSession, origin: str, clock: FastForwardClock) -> None:
+        self._client = client
+        self._origin = origin
+        self._clock = clock
+        self._calls = schedule(clock())
+        self._next = next(self._calls)
+
+    async def catch_up(self, until: float) -> None:
+        """Play the past without waiting, and leave the clock on real time."""
+        while max(self._next.due, self._clock()) < until:
+            await self._clock.sleep(self._next.due - self._clock())
+            await self._send_next()
+        self._clock.join_real_time()
+
+    async def trickle(self) -> None:
+        """Go on in real time, until cancelled."""
+        while True:
+            sent = await self._send_next()
+            await self._clock.sleep(min((self._next.due - sent.due) / _LIVE_SPEED, _LIVE_SPEED))
+
+    async def _send_next(self) -> Call:
+        call, self._next = self._next, next(self._calls)
+        agent = call.agent
+        headers = {
+            "authorization": f"Bearer demo-{agent.app}",
+            "content-type": "application/json",
+            "x-warmprefix-app": agent.app,
+            "x-warmprefix-mode": agent.mode,
+        }
+        url = f"{self._origin}/{agent.upstream}/v1/{agent.endpoint}"
+        body = msgspec.json.encode(call.body)
+        async with self._client.post(url, data=body, headers=headers) as reply:
+            await reply.read()
+        return call

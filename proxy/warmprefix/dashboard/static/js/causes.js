@@ -1,0 +1,39 @@
+// The record's causes and shortfalls in plain words.
+
+import { dotted } from "./format.js";
+
+const TITLES = new Map(
+  Object.entries({
+    clock: "A clock in the prompt",
+    volatile_id: "An id that changes",
+    memory_changed: "Memory changed",
+    section_changed: "A section changed",
+    section_order: "Sections changed order",
+    tool_order: "Tools changed order",
+    tool_schema_order: "Schema keys changed order",
+    tools_changed: "The set of tools changed",
+    history_edited: "History was edited",
+    history_truncated: "History was truncated",
+    compaction: "History was compacted",
+    reserialized: "History was respelled",
+    reasoning_dropped: "Reasoning was dropped",
+    params_changed: "A setting changed",
+    model_changed: "The model changed",
+    cold: "First sight of the prompt",
+    too_short: "Too short to cache",
+    prompt_changed: "The prompt changed",
+    proxy_edit: "An edit began or stopped",
+    expired: "The cache expired",
+    unmarked: "No cache marker",
+    lookback: "Marker out of reach",
+    concurrent: "Sent before the cache was ready",
+    provider_switched: "The provider switched",
+    unexplained: "Unexplained miss",
+  }),
+);
+
+export const titleOf = (cause) => TITLES.get(cause) ?? cause;
+
+export function placeOf({ where, line, section }) {
+  return dotted(where, line != null && `line ${line}`, section);
+}

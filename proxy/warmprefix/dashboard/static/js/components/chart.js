@@ -1,0 +1,140 @@
+// A chart over time, drawn by uPlot, with the same figures as a table.
+
+import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import { h, update } from "../dom.js";
+import { day, dayAndMinute, minute } from "../format.js";
+import { facts, legend } from "./cards.js";
+import { table } from "./table.js";
+
+const DASHES = { dashed: [5, 4] };
+
+/**
+ * `points` is the summary's `series`, and a line is `{label, look, value(point), filled, stroke}`,
+ * where `look` names a colour of the style sheet. `top` fixes the upper end of the axis.
+ */
+export function timeChart(spec) {
+  const { label, points, lines, format } = spec;
+  const chart = h("time-chart", { role: "img", "aria-label": `${label}. A table follows.` });
+  chart.spec = spec;
+  const columns = [
+    { title: "From", cell: (point) => dayAndMinute(point.time) },
+    ...lines.map((line) => ({
+      title: line.label,
+      number: true,
+      cell: (point) => format(line.value(point)),
+    })),
+  ];
+  const rows = points.filter((point) => point.requests);
+  return h(
+    "div.chart",
+    legend(lines.map((line) => [`line.${line.look}.${line.stroke ?? ""}`, line.label])),
+    chart,
+    h(
+      "details",
+      h("summary", "Show as a table"),
+      h("div.scroll", { tabindex: 0 }, table({ label, columns, rows, key: (row) => row.time })),
+    ),
+  );
+}
+
+/** A value between two gaps has no line to it, so it gets a dot. */
+function lonePoints(plot, series) {
+  const values = plot.data[series];
+  const alone = (at) => values[at] != null && values[at - 1] == null && values[at + 1] == null;
+  return [...values.keys()].filter(alone);
+}
+
+function timeLabels(_plot, ticks) {
+  return ticks.map((tick) => (minute(tick) === "00:00" ? day(tick) : minute(tick)));
+}
+
+class TimeChart extends HTMLElement {
+  #plot;
+  #tip = h("div.tip", { hidden: true });
+  #resizes = new ResizeObserver(() => this.#plot.setSize(this.#size()));
+  #repaint = () => this.#plot.redraw(false, true);
+
+  connectedCallback() {
+    this.#plot = new uPlot(this.#options(), this.#data(), this);
+    this.#plot.over.append(this.#tip);
+    this.#resizes.observe(this);
+    addEventListener("themechange", this.#repaint);
+  }
+
+  disconnectedCallback() {
+    removeEventListener("themechange", this.#repaint);
+    this.#resizes.disconnect();
+    this.#plot.destroy();
+  }
+
+  updateFrom(fresh) {
+    this.spec = fresh.spec;
+    this.#plot.setData(this.#data());
+  }
+
+  #size() {
+    return { width: this.clientWidth, height: this.clientHeight };
+  }
+
+  #data() {
+    const { points, lines } = this.spec;
+    const times = points.map((point) => Date.parse(point.time));
+    return [times, ...lines.map((line) => points.map((point) => line.value(point) ?? null))];
+  }
+
+  /** A canvas cannot read the style sheet's variables, so the element resolves them. */
+  #colour(name, opacity = 1) {
+    return () => {
+      this.style.color = `var(--${name})`;
+      return getComputedStyle(this).color.replace(")", `, ${opacity})`);
+    };
+  }
+
+  #options() {
+    const { lines, top, tick } = this.spec;
+    const axis = {
+      stroke: this.#colour("muted"),
+      font: `11px ${getComputedStyle(this).fontFamily}`,
+      ticks: { show: false },
+      grid: { stroke: this.#colour("line"), width: 1 },
+    };
+    const fitted = (_plot, low, high) => uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true);
+    return {
+      ...this.#size(),
+      ms: 1,
+      padding: [8, 14, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
+      scales: { y: { range: top ? [0, top] : fitted } },
+      axes: [
+        { ...axis, grid: { show: false }, size: 26, space: 70, values: timeLabels },
+        { ...axis, size: 52, space: 36, values: (_plot, ticks) => ticks.map(tick) },
+      ],
+      series: [{}, ...lines.map((line) => this.#series(line))],
+      hooks: { setCursor: [(plot) => this.#showTip(plot)] },
+    };
+  }
+
+  #series({ look, filled, stroke }) {
+    return {
+      stroke: this.#colour(look),
+      fill: filled ? this.#colour(look, 0.09) : undefined,
+      width: filled ? 2 : 1.5,
+      dash: DASHES[stroke],
+      points: { show: false, filter: lonePoints, size: 6, fill: this.#colour(look) },
+    };
+  }
+
+  #showTip({ cursor, over }) {
+    const { points, lines, format } = this.spec;
+    const point = points[cursor.idx];
+    this.#tip.hidden = !point;
+    if (!point) return;
+    const values = lines.map((line) => [line.label, format(line.value(point))]);
+    update(this.#tip, h("strong", dayAndMinute(point.time)), facts(values));
+    this.#tip.classList.toggle("flipped", cursor.left > over.clientWidth / 2);
+    this.#tip.style.left = `${cursor.left}px`;
+  }
+}
+
+customElements.define("time-chart", TimeChart);

@@ -1,0 +1,68 @@
+// What the page says of its own state: simulated, degraded, failing or empty.
+
+import { ApiError } from "../api.js";
+import { h } from "../dom.js";
+import { plural } from "../format.js";
+
+const LEDGER_TITLES = {
+  locked: "The ledger is locked.",
+  full: "The ledger's disk is full.",
+  damaged: "The ledger is damaged.",
+  newer: "The ledger is from a newer version.",
+};
+
+export function notice(tone, title, ...text) {
+  const role = tone === "bad" ? "alert" : null;
+  return h(`p.notice.${tone}`, { role, "data-key": title }, h("strong", title), " ", text);
+}
+
+export function notices({ summary, error, data }) {
+  const ledger = error ? error.ledger : summary.ledger;
+  return h(
+    "div.notices",
+    summary?.simulated &&
+      notice("neutral", "Simulated.", "The proxy is real. The provider and its clients are not."),
+    ledger && ledgerNotice(ledger),
+    error && data && notice("bad", `${titleOf(error)}.`, "The figures below are out of date."),
+  );
+}
+
+function ledgerNotice({ state, message, dropped }) {
+  const gap = dropped ? `These figures leave out ${plural(dropped, "dropped record")}.` : "";
+  if (state === "ok") return gap ? notice("warn", "The ledger has a gap.", gap) : null;
+  const title = LEDGER_TITLES[state] ?? "The ledger is unavailable.";
+  return notice("bad", title, h("span", message), h("span.more", `Requests are still relayed. ${gap}`));
+}
+
+function titleOf(error) {
+  if (!(error instanceof ApiError)) return "The page failed";
+  const titles = {
+    400: "This address has a mistake",
+    401: "The admin token is needed",
+    404: "Not found",
+    503: "The ledger cannot be read",
+  };
+  if (error.status === null) return "warmprefix does not answer";
+  return titles[error.status] ?? "The admin API failed";
+}
+
+export function failure(error) {
+  return h(
+    "section.card.splash",
+    { role: "alert", "data-key": "failure" },
+    h("h2", titleOf(error)),
+    h("p", error.message),
+    [400, 404].includes(error.status) && h("a.button", { href: "?" }, "Go to the overview"),
+  );
+}
+
+export function emptyLedger({ base_url }) {
+  return h(
+    "section.card.splash",
+    { "data-key": "empty" },
+    h("h2", "Waiting for the first request"),
+    h("p", "Give your client this ", h("code", "base_url"), ", and keep its API key as it is."),
+    h("code.address", base_url),
+    h("p", "To see this page on sample traffic, run ", h("code", "warmprefix demo"), "."),
+  );
+}

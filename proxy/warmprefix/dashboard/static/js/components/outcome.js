@@ -1,0 +1,22 @@
+// What became of one request, in a few badges.
+
+import { titleOf } from "../causes.js";
+import { h } from "../dom.js";
+import { badge } from "./cards.js";
+
+const BLAMELESS = ["cold", "too_short"];
+
+export function outcome({ status, error, unanalysed, change, shortfall, cached_tokens }) {
+  const explained = shortfall === "prompt_changed" && change && !change.healed;
+  const badges = [
+    (error || status >= 400) && badge(`Failed: ${error ?? status}`, "bad"),
+    unanalysed && badge(`Not analysed: ${unanalysed}`, "warn"),
+    change?.healed && badge(`Healed: ${titleOf(change.cause).toLowerCase()}`, "good"),
+    change && !change.healed && badge(titleOf(change.cause), "bad"),
+    shortfall &&
+      !explained &&
+      badge(titleOf(shortfall), BLAMELESS.includes(shortfall) ? "neutral" : "warn"),
+  ].filter(Boolean);
+  const plain = cached_tokens == null ? "No cached count" : "No loss";
+  return h("span.row", badges.length ? badges : h("span.note", plain));
+}

@@ -1,0 +1,47 @@
+import { get } from "../api.js";
+import { titleOf } from "../causes.js";
+import { noMatch, stacked } from "../components/cards.js";
+import { notice } from "../components/notices.js";
+import { outcome } from "../components/outcome.js";
+import { numberColumn, pager, shareColumn, table } from "../components/table.js";
+import { h } from "../dom.js";
+import { count, dotted, duration, fineMoney, moment, ratio } from "../format.js";
+import { linkTo, linkWith } from "../route.js";
+
+function name({ app, conversation, time, mode }) {
+  const label = app ?? "Unnamed app";
+  const href = linkTo("conversation", { id: conversation });
+  return stacked(conversation ? h("a.title", { href }, label) : label, dotted(moment(time), mode));
+}
+
+const COLUMNS = [
+  { title: "Request", cell: name },
+  { title: "Model", cell: (item) => stacked(item.model, dotted(item.upstream, item.served_by)) },
+  { title: "Outcome", cell: outcome },
+  numberColumn("Input", "input_tokens", count),
+  numberColumn("Predicted", "predicted_cached_tokens", count),
+  numberColumn("Reported", "cached_tokens", count),
+  shareColumn("From cache", (item) => ratio(item.cached_tokens, item.input_tokens)),
+  numberColumn("First token", "first_delta_ms", duration),
+  numberColumn("Cost", "cost_usd", fineMoney),
+];
+
+export default {
+  name: "requests",
+  title: "Requests",
+
+  load: (filters, { cause, cursor }) => get("requests", { ...filters, cause, cursor }),
+
+  render({ items, next }, _summary, { cause }) {
+    const key = (item) => item.id;
+    const everyCause = h("a", { href: linkWith({ cause: null }) }, "Show every request");
+    return [
+      cause && notice("neutral", `Only: ${titleOf(cause)}.`, everyCause),
+      h(
+        "div.card",
+        items.length ? table({ label: "Requests", columns: COLUMNS, rows: items, key }) : noMatch(),
+        pager(next),
+      ),
+    ];
+  },
+};
