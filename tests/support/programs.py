@@ -70,6 +70,33 @@ class Program:
         _run("apt-get", "install", "--yes", "--no-install-recommends", *self.apt)
 
 
+class Unpacked(Program):
+    """From the first Debian package that holds it. Not installed, which would start a service."""
+
+    def find(self, cache):
+        path = self._prefix(cache) / "usr" / "bin" / self.name
+        return path if path.is_file() else super().find(cache)
+
+    def _from_apt(self, cache):
+        if not shutil.which("apt-get"):
+            raise FetchError("apt-get is absent")
+        if os.geteuid() == 0:
+            _run("apt-get", "update")
+        self._prefix(cache).mkdir(parents=True, exist_ok=True)
+        reason = "no Debian package holds it"
+        for package in self.apt:
+            with TemporaryDirectory() as scratch:
+                try:
+                    _run("apt-get", "download", package, cwd=scratch)
+                except FetchError as error:
+                    reason = str(error)
+                for archive in Path(scratch).glob("*.deb"):
+                    _run("dpkg-deb", "--extract", archive, self._prefix(cache))
+            if self.find(cache):
+                return
+        raise FetchError(reason)
+
+
 @dataclass(frozen=True)
 class Model:
     """A Hugging Face checkpoint, converted for llama.cpp."""
@@ -102,6 +129,8 @@ NEEDS = {
             remedy="put llama.cpp's llama-server or micromamba on PATH",
         ),
         Program("chromium", apt=("chromium",), remedy="put Chromium on PATH as `chromium`"),
+        Unpacked("prometheus", apt=("prometheus",), remedy="put prometheus on PATH"),
+        Unpacked("promtool", apt=("promtool", "prometheus"), remedy="put promtool on PATH"),
         Model(
             "smollm2.gguf",
             repository="HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -141,11 +170,12 @@ def _failure_note(need, cache):
     return cache / f"{need.name}.failed"
 
 
-def _run(*command):
+def _run(*command, cwd=None):
     name = Path(command[0]).name
     try:
         done = subprocess.run(
             command,
+            cwd=cwd,
             env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -13,6 +13,11 @@ from warmprefix.record import Record
 from warmprefix.settings import Settings
 from warmprefix.store.saved import SavedState
 from warmprefix.store.secret import load_secret
+from warmprefix.telemetry.arrivals import on_arrival
+from warmprefix.telemetry.log import RecordLog
+from warmprefix.telemetry.metrics import Metrics
+from warmprefix.telemetry.monitor import Monitor
+from warmprefix.telemetry.spans import open_spans
 
 # A listener on every address is reached on loopback.
 _REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -36,6 +41,9 @@ class Service:
     ) -> None:
         self._settings, self._simulated, self._clock = settings, simulated, clock
         self._sinks = [emit] if emit else []
+        self.metrics = Metrics(settings.limits.max_metric_labels)
+        if isinstance(log := getattr(emit, "__self__", None), RecordLog):
+            self.metrics.track("log_dropped", "Records not logged.", lambda: log.dropped, "counter")
         self._running = AsyncExitStack()
         self.port, self.admin_port = settings.port, settings.admin_port
 
@@ -58,9 +66,20 @@ class Service:
         stack.push_async_callback(state.stop)
 
         gateway = Gateway(settings, Pipeline(settings, state), state, self._emit, self._clock)
+        self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
+        self._start_monitor(stack, gateway)
         await gateway.start()
         stack.push_async_callback(gateway.stop)
         self.port, self.admin_port = gateway.port, gateway.admin_port
+
+    def _start_monitor(self, stack: AsyncExitStack, gateway: Gateway) -> None:
+        # Simulated traffic stays out of the user's traces.
+        monitor = Monitor(self.metrics, None if self._simulated else open_spans())
+        stack.push_async_callback(monitor.close)
+        on_arrival.set(monitor.arrived)
+        stack.callback(on_arrival.set, None)
+        self._sinks.append(monitor.ended)
+        gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
 
     def _emit(self, record: Record) -> None:
         for sink in self._sinks:

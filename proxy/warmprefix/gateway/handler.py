@@ -4,7 +4,7 @@ Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in a
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import aiohttp
@@ -24,6 +24,7 @@ from warmprefix.pipeline import Call, Pipeline, Plan
 from warmprefix.record import Dialect
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
+from warmprefix.telemetry.arrivals import on_arrival
 
 log = structlog.get_logger()
 
@@ -50,6 +51,8 @@ class Handler:
         self._recorder = recorder
         self._pool = pool
         self._watchdog = watchdog
+        self._on_arrival = on_arrival.get()
+        self._trace_headers: dict[Exchange, Mapping[str, str]] = {}
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         exchange = Exchange(request, self._clock)
@@ -70,6 +73,7 @@ class Handler:
             return self._fail(exchange, Fault(500, "proxy_error", message))
         finally:
             self._watchdog.release(exchange)
+            self._trace_headers.pop(exchange, None)
             self._recorder.add(exchange)
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
@@ -91,6 +95,8 @@ class Handler:
     def _admit(self, exchange: Exchange) -> Route:
         request = exchange.request
         route = exchange.route = find_route(request, self._routes)
+        if route.dialect and self._on_arrival:
+            self._trace_headers[exchange] = self._on_arrival(exchange.id, request.headers)
         exchange.tenant = self._pipeline.tenant_of(headers.credential_of(request.headers))
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise Fault(426, "websocket_unsupported", "WebSockets are not relayed; use HTTP.")
@@ -134,6 +140,7 @@ class Handler:
         self, exchange: Exchange, route: Route, plan: Plan, original: bytes
     ) -> aiohttp.ClientResponse:
         sent = headers.as_planned(exchange.request.headers, plan)
+        sent.update(self._trace_headers.get(exchange, {}))
         body = original if plan.body is None else plan.body
         return await self._pool.send(
             exchange, route, sent, body, plan.record.session or exchange.id

@@ -20,6 +20,8 @@ log = structlog.get_logger()
 
 MILLION = 1_000_000
 HOUR_S = 3600
+# Providers round their costs.
+_SAME_PRICE = 0.99
 
 _SELF_HOSTED = frozenset({"vllm", "sglang", "llamacpp", "ollama"})
 # Other profiles have the same name in genai-prices.
@@ -77,11 +79,17 @@ class Prices:
             return
         rates = tariff.rates(record.time, total)
         write = _write_rate(rates, reply, rules)
+        listed = _cost(rates, write, total, _billed_output(record, reply), reply)
         if record.cost_usd is None:
-            record.cost_usd = _cost(rates, write, total, reply)
+            record.cost_usd = listed
         elif record.cost_usd == 0:
             # Nothing was charged, so nothing was saved or lost.
             rates, write = Rates(0, 0, 0), 0
+        elif listed and record.cost_usd < listed * _SAME_PRICE:
+            # A discount shrinks the savings too. A larger bill may be fees, so they never grow.
+            share = record.cost_usd / listed
+            read = None if rates.read is None else rates.read * share
+            rates, write = Rates(rates.input * share, read=read), write * share
         if reply.cached_tokens is not None:
             _weigh_cache(record, rates, write, total, reply.cached_tokens, reply.cache_write_tokens)
 
@@ -131,17 +139,22 @@ def _write_rate(rates: Rates, reply: Reply, rules: CacheRules) -> float:
     return short + (rates.write_1h - short) * min(max(long, 0), written) / written
 
 
-def _cost(rates: Rates, write: float, total: int, reply: Reply) -> float | None:
+def _billed_output(record: Record, reply: Reply) -> int | None:
+    """xAI's Chat Completions leave reasoning out of the output count, and charge for it."""
+    output, reasoning = reply.output_tokens, reply.reasoning_tokens or 0
+    is_apart = record.profile == "xai" and record.dialect == "chat"
+    return output + reasoning if output is not None and (is_apart or reasoning > output) else output
+
+
+def _cost(rates: Rates, write: float, total: int, output: int | None, reply: Reply) -> float | None:
     read = rates.input if rates.read is None else rates.read
-    if reply.output_tokens is None or (reply.output_tokens and rates.output is None):
+    if output is None or (output and rates.output is None):
         return None
     if reply.cached_tokens is None and read != rates.input:
         return None
     cached, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
     prompt = (total - cached - written) * rates.input + cached * read + written * write
-    return _usd(
-        prompt + reply.output_tokens * (rates.output or 0) + rates.per_request_usd * MILLION
-    )
+    return _usd(prompt + output * (rates.output or 0) + rates.per_request_usd * MILLION)
 
 
 def _weigh_cache(

@@ -20,6 +20,8 @@ class Limits(BaseModel):
     max_state_bytes: PositiveInt = 256 * MIB
     # One header line, either way. Signed tokens outgrow the usual 8 KiB.
     max_header_bytes: PositiveInt = 64 * 1024
+    # How many models, and how many pairs of model and app, the metrics name.
+    max_metric_labels: PositiveInt = 100
 
     # Resolving, connecting and the TLS handshake, for each replica tried.
     connect_timeout_s: PositiveFloat = 10

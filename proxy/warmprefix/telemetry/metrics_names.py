@@ -1,0 +1,47 @@
+"""What each metric of the records means. Every name is exposed with `warmprefix_` ahead of it."""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["counter", "gauge", "histogram"]
+
+
+class Meaning(NamedTuple):
+    help: str
+    # Besides upstream, model and app.
+    labels: tuple[str, ...] = ()
+    kind: Kind = "counter"
+
+
+MEANINGS = {
+    "requests_total": Meaning("Analysed requests, however they ended."),
+    "errors_total": Meaning("Requests that failed, by the HTTP status sent.", ("status",)),
+    "unreported_requests_total": Meaning("Successful replies with no cached count."),
+    "unanalysed_requests_total": Meaning("Requests whose body was not analysed."),
+    "input_tokens_total": Meaning("Prompt tokens, those read and written included."),
+    "cached_tokens_total": Meaning("Tokens reported as read from the cache."),
+    "cache_write_tokens_total": Meaning("Tokens reported as written to the cache."),
+    "output_tokens_total": Meaning("Tokens generated."),
+    "shared_tokens_total": Meaning("Tokens of prefixes that an earlier request also had."),
+    "predicted_cached_tokens_total": Meaning("Tokens predicted to be read from the cache."),
+    "reported_input_tokens_total": Meaning("Input tokens of replies with both counts."),
+    "reported_cached_tokens_total": Meaning("Cached tokens of replies with both counts."),
+    "compared_input_tokens_total": Meaning("Input tokens where a prediction met a report."),
+    "compared_shared_tokens_total": Meaning("Shared tokens where a prediction met a report."),
+    "compared_predicted_tokens_total": Meaning("Predicted tokens where a prediction met a report."),
+    "prediction_error_tokens_total": Meaning("Absolute gaps between prediction and report."),
+    "changes_total": Meaning("Requests that changed their prefix.", ("cause", "healed")),
+    "shortfalls_total": Meaning("Requests that read less than they could have.", ("shortfall",)),
+    "shortfall_tokens_total": Meaning("Tokens that could have been read.", ("shortfall",)),
+    "edits_total": Meaning("Edits that the proxy made.", ("edit",)),
+    "priced_requests_total": Meaning("Requests whose cost is known."),
+    "cost_usd_total": Meaning("What requests cost."),
+    "lost_usd_total": Meaning("What shortfalls cost."),
+    "saved_usd": Meaning("What the cache saved since the start, net of writes.", kind="gauge"),
+    "cache_gain_usd_total": Meaning("Savings of the requests that the cache made cheaper."),
+    "cache_loss_usd_total": Meaning("Extra cost of the requests that the cache made dearer."),
+    "proxy_saved_usd": Meaning("The part of the saving owed to the proxy's edits.", kind="gauge"),
+    "proxy_gain_usd_total": Meaning("Savings of the requests that edits made cheaper."),
+    "proxy_loss_usd_total": Meaning("Extra cost of the requests that edits made dearer."),
+    "first_token_seconds": Meaning("Time to the first text delta.", ("cache",), "histogram"),
+    "request_duration_seconds": Meaning("Time to a successful reply's end.", kind="histogram"),
+}
