@@ -163,6 +163,8 @@ class Settings(BaseModel):
     ] = None
     # Not a flag, since a command line is visible to every user of the machine.
     secret: Annotated[SecretStr, Field(min_length=1)] | None = None
+    admin_token: Annotated[SecretStr, Field(min_length=1)] | None = None
+    retention_days: Annotated[int, Field(ge=1, le=3650)] = 30
     sections: tuple[SectionRule, ...] = ()
     nonces: tuple[NonceRule, ...] = KNOWN_NONCES
     session_headers: HeaderNames = ()
