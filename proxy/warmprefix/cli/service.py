@@ -7,10 +7,14 @@ from typing import Self
 
 from pydantic import SecretStr
 
+from warmprefix.dashboard.access import require_token_off_loopback
+from warmprefix.dashboard.routes import mount
 from warmprefix.gateway import Gateway
 from warmprefix.pipeline import Pipeline
 from warmprefix.record import Record
 from warmprefix.settings import Settings
+from warmprefix.store.ledger import Ledger
+from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 from warmprefix.store.saved import SavedState
 from warmprefix.store.secret import load_secret
 from warmprefix.telemetry.arrivals import on_arrival
@@ -59,6 +63,7 @@ class Service:
     async def _start(self, stack: AsyncExitStack) -> None:
         """Parts stop in the reverse order, so the stores take the last request's writes."""
         settings, folder = self._settings, self._settings.data_folder
+        require_token_off_loopback(settings)
         secret = settings.secret or SecretStr(load_secret(folder))
         settings = settings.model_copy(update={"secret": secret})
         state = SavedState(folder / "state.sqlite3", settings.limits.max_state_bytes, self._clock)
@@ -68,6 +73,8 @@ class Service:
         gateway = Gateway(settings, Pipeline(settings, state), state, self._emit, self._clock)
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
         self._start_monitor(stack, gateway)
+        self.ledger: Ledger = SqliteLedger(folder / FILE_NAME, settings.retention_days, self._clock)
+        await self._start_ledger(stack, gateway)
         await gateway.start()
         stack.push_async_callback(gateway.stop)
         self.port, self.admin_port = gateway.port, gateway.admin_port
@@ -80,6 +87,17 @@ class Service:
         stack.callback(on_arrival.set, None)
         self._sinks.append(monitor.ended)
         gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
+
+    async def _start_ledger(self, stack: AsyncExitStack, gateway: Gateway) -> None:
+        ledger, settings = self.ledger, self._settings
+        await ledger.start()
+        stack.push_async_callback(ledger.stop)
+        self._sinks.append(ledger.add)
+
+        def base_url() -> str:
+            return f"{origin(settings.host, gateway.port)}/v1"
+
+        mount(gateway.admin_app, settings, ledger, base_url, self._simulated, self._clock)
 
     def _emit(self, record: Record) -> None:
         for sink in self._sinks:

@@ -1,0 +1,76 @@
+"""`warmprefix report`: the dashboard's summary in a terminal, or as JSON or CSV."""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import Mapping
+
+import click
+
+from warmprefix.cli.options import pass_settings
+from warmprefix.cli.report.spreadsheet import spreadsheet
+from warmprefix.cli.report.text import text
+from warmprefix.dashboard.answers.calibration import calibration
+from warmprefix.dashboard.answers.causes import causes
+from warmprefix.dashboard.answers.summary import summary
+from warmprefix.dashboard.parameters import MAX_LIMIT, ParameterError, selection_of
+from warmprefix.settings import Settings
+from warmprefix.store.ledger import Ledger, LedgerError
+from warmprefix.store.ledger.protocol import Paging
+from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
+
+
+@click.command()
+@click.option(
+    "--since", default="24h", show_default=True, metavar="WHEN", help="An age, a date, or all."
+)
+@click.option("--until", default="", metavar="WHEN", help="An age or a date.  [default: now]")
+@click.option("--upstream", default="", metavar="NAME", help="Only the upstream of this name.")
+@click.option("--model", default="", metavar="NAME", help="Only this model.")
+@click.option("--app", default="", metavar="NAME", help="Only this app.")
+@click.option("--tenant", default="", metavar="NAME", help="Only this tenant.")
+@click.option("--json", "as_json", is_flag=True, help="The summary, causes and calibration.")
+@click.option("--csv", "as_csv", is_flag=True, help="A row an upstream, model, app and tenant.")
+@pass_settings("data_dir")
+def report(settings: Settings, as_json: bool, as_csv: bool, **given: str) -> None:
+    """Summarise the ledger: how much was reused, what it saved, and what to fix first.
+
+    It only reads, and works whether or not `serve` is running.
+    """
+    if as_json and as_csv:
+        raise click.UsageError("give either --json or --csv")
+    try:
+        output = asyncio.run(_render(settings, given, as_json, as_csv))
+    except ParameterError as error:
+        raise click.UsageError(f"--{error}") from None
+    except (LedgerError, OSError) as error:
+        raise click.UsageError(str(error)) from None
+    encoding = "utf-8" if as_csv else sys.stdout.encoding
+    click.echo(output.encode(encoding, "backslashreplace"), nl=False)
+
+
+def _open_ledger(settings: Settings) -> Ledger:
+    path = settings.data_folder / FILE_NAME
+    if not path.exists():
+        raise click.UsageError(
+            f"there is no ledger in {path.parent}; run `warmprefix serve` first, or give its"
+            " --data-dir"
+        )
+    return SqliteLedger(path, settings.retention_days)
+
+
+async def _render(settings: Settings, given: Mapping[str, str], as_json: bool, as_csv: bool) -> str:
+    ledger, now = _open_ledger(settings), time.time()
+    try:
+        selection = await selection_of(given, ledger, now)
+        if as_csv:
+            return await spreadsheet(ledger, selection)
+        document = await summary(ledger, selection, now)
+        document["causes"] = await causes(ledger, selection, Paging(MAX_LIMIT))
+        document["calibration"] = await calibration(ledger, selection)
+    finally:
+        await ledger.stop()
+    # The rest of the ledger's status is known only to the process that writes it.
+    document["ledger"] = {"empty": document["ledger"]["empty"]}
+    return json.dumps(document, indent=2) + "\n" if as_json else text(document)

@@ -1,0 +1,123 @@
+"""The report for a person to read."""
+
+from collections.abc import Iterator
+
+from warmprefix.cli.check.terminal import counted, escaped
+from warmprefix.dashboard.answers.figures import Document
+
+_MAX_LISTED = 5
+_UNKNOWN = "unknown"
+
+
+def text(report: Document) -> str:
+    return "".join(f"{escaped(line)}\n" for line in _lines(report))
+
+
+def _lines(report: Document) -> Iterator[str]:
+    window = f"from {_time(report['since'])} to {_time(report['until'])} UTC"
+    if report["ledger"]["empty"]:
+        yield "The ledger holds no requests yet."
+        return
+    if not report["requests"]:
+        yield f"No requests match {window}. Try --since all."
+        return
+    failed = f" ({report['errors']:,} failed)" if report["errors"] else ""
+    yield f"{counted(report['requests'], 'request')}{failed} {window}"
+    yield ""
+    yield from (f"  {name:<13}{figures}" for name, figures in _overview(report))
+    causes, unreported = report["causes"], report["unreported"]["upstreams"]
+    warnings = [item for item in report["calibration"]["items"] if item["warning"]]
+    for title, items, describe in (
+        ("Fix this first", causes["items"], _cause),
+        ("Healed by the proxy", causes["healed"], _healed),
+        ("No cached count", unreported, _unreported),
+        ("Predictions to doubt", warnings, _warning),
+    ):
+        if items:
+            yield from ("", title)
+        for item in items[:_MAX_LISTED]:
+            yield from describe(item)
+        if len(items) > _MAX_LISTED:
+            yield "  More are in --json and on the dashboard."
+
+
+def _overview(report: Document) -> Iterator[tuple[str, str]]:
+    reuse, waits = report["reuse"], report["first_token"]
+    shares = (f"{name} {_percent(reuse[name])}" for name in ("reported", "predicted", "shared"))
+    yield "Reuse", ", ".join(shares)
+    yield "Error", f"{_percent(report['prediction_error'])} between predicted and reported"
+    tokens = (
+        f"{name.replace('_', ' ')} {_number(report[f'{name}_tokens'])}"
+        for name in ("input", "cached", "cache_write", "output")
+    )
+    yield "Tokens", ", ".join(tokens)
+    priced = report["priced_requests"]
+    partly = f" for the {priced:,} with a price" if 0 < priced < report["requests"] else ""
+    yield "Cost", _dollars(report["cost_usd"]) + partly
+    by_proxy = report["proxy_saved_usd"]
+    owed = "" if by_proxy is None else f", of which {_dollars(by_proxy)} by the proxy's edits"
+    yield "Saved", _dollars(report["saved_usd"]) + owed
+    yield "Lost", _dollars(report["lost_usd"])
+    means = (f"{name} {_milliseconds(waits[name]['mean_ms'])}" for name in ("hit", "miss"))
+    yield "First token", ", ".join(means)
+
+
+def _cause(item: Document) -> Iterator[str]:
+    yield f"  {_place(item)}"
+    yield f"    lost {_size(item['lost_usd'], item['lost_tokens'], item['requests'])}"
+    mode = f" `--mode {item['fixed_by']}` would prevent it." if item["fixed_by"] else ""
+    yield f"    {item['advice'] or ''}{mode}"
+
+
+def _healed(item: Document) -> Iterator[str]:
+    yield f"  {_place(item)}"
+    yield f"    kept {_size(item['saved_usd'], item['kept_tokens'], item['requests'])}"
+
+
+def _unreported(item: Document) -> Iterator[str]:
+    yield f"  {item['upstream']}: {counted(item['requests'], 'request')}, {_percent(item['share'])}"
+    yield f"    {item['advice']}"
+
+
+def _warning(item: Document) -> Iterator[str]:
+    yield f"  {item['model'] or _UNKNOWN} at {item['provider'] or item['upstream']}"
+    yield f"    {item['warning']}"
+
+
+def _place(item: Document) -> str:
+    parts = (
+        (" in {}", item["app"]),
+        (" at {}", item["where"]),
+        (", line {}", item["line"]),
+        (", under {}", item["section"]),
+    )
+    return f"{item['cause']}" + "".join(form.format(it) for form, it in parts if it is not None)
+
+
+def _size(usd: float | None, tokens: int | None, requests: int) -> str:
+    money = "" if usd is None else f"{_dollars(usd)} and "
+    return f"{money}{_number(tokens)} tokens in {counted(requests, 'request')}"
+
+
+def _time(iso: str) -> str:
+    return iso[:16].replace("T", " ")
+
+
+def _number(value: int | None) -> str:
+    return _UNKNOWN if value is None else f"{value:,}"
+
+
+def _percent(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:.1%}"
+
+
+def _milliseconds(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:,.0f} ms"
+
+
+def _dollars(value: float | None) -> str:
+    if value is None:
+        return _UNKNOWN
+    size = abs(value)
+    places = 2 if size >= 0.1 or size == 0 else 4 if size >= 0.001 else 6
+    return f"{'-' if value < 0 else ''}${size:,.{places}f}"

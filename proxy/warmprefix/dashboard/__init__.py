@@ -1,0 +1,1 @@
+"""The admin API and the page behind it. `routes.mount` adds both to the admin listener."""

@@ -1,0 +1,157 @@
+"""The admin listener's routes: the page, its files, and the API of docs/api.md."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from warmprefix.dashboard import access
+from warmprefix.dashboard.answers import listings
+from warmprefix.dashboard.answers.calibration import calibration
+from warmprefix.dashboard.answers.causes import causes
+from warmprefix.dashboard.answers.figures import Document
+from warmprefix.dashboard.answers.summary import status, summary
+from warmprefix.dashboard.parameters import ParameterError, paging_of, selection_of
+from warmprefix.settings import Settings
+from warmprefix.store.ledger import Ledger, LedgerError
+from warmprefix.store.ledger.protocol import CursorError, Selection
+
+STATIC = Path(__file__).parent / "static"
+# Not left to the system's table, which on some machines calls a script plain text.
+_CONTENT_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+# An answer waits this long for the requests that have just ended.
+_FLUSH_WAIT_S = 0.25
+
+
+class _UnknownConversationError(Exception):
+    pass
+
+
+def mount(
+    app: web.Application,
+    settings: Settings,
+    ledger: Ledger,
+    base_url: Callable[[], str],
+    simulated: bool = False,
+    clock: Callable[[], float] = time.time,
+) -> None:
+    """`base_url` is asked for late, since a port given as 0 is known only after the start."""
+    app.middlewares.append(access.guard(settings))
+    app.on_response_prepare.append(access.add_security_headers)
+    app.router.add_get("/", _file)
+    app.router.add_get("/static/{name:.+}", _file)
+    api = _Api(ledger, base_url, simulated, clock)
+    for path, answer in {
+        "summary": api.summary,
+        "causes": api.causes,
+        "requests": api.requests,
+        "conversations": api.conversations,
+        "conversations/{id}": api.conversation,
+        "calibration": api.calibration,
+        "filters": api.filters,
+    }.items():
+        app.router.add_get(f"/api/{path}", _endpoint(answer, ledger))
+
+
+async def _file(request: web.Request) -> web.StreamResponse:
+    name = request.match_info.get("name", "index.html")
+    path = (await asyncio.to_thread(_static_files)).get(name)
+    if path is None:
+        raise web.HTTPNotFound
+    headers = {"Cache-Control": "no-cache"}
+    if path.suffix in _CONTENT_TYPES:
+        headers["Content-Type"] = _CONTENT_TYPES[path.suffix]
+    return web.FileResponse(path, headers=headers)
+
+
+def _static_files() -> dict[str, Path]:
+    """A name is looked up here and never joined to a path."""
+    return {it.relative_to(STATIC).as_posix(): it for it in STATIC.rglob("*") if it.is_file()}
+
+
+def _endpoint(answer: Callable[[web.Request], Awaitable[Document]], ledger: Ledger) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        if ledger.state == "ok":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ledger.flush(), _FLUSH_WAIT_S)
+        try:
+            return _json(await answer(request))
+        except ParameterError as error:
+            return _json({"error": str(error)}, 400)
+        except CursorError:
+            return _json({"error": "cursor: give the `next` of the page before"}, 400)
+        except _UnknownConversationError:
+            return _json({"error": "the ledger holds no such conversation"}, 404)
+        except LedgerError as error:
+            fault = status(ledger, empty=None)
+            if ledger.state == "ok":
+                fault |= {"state": error.state, "message": str(error)}
+            return _json({"error": fault["message"], "ledger": fault}, 503)
+
+    return handle
+
+
+def _json(document: Document, status: int = 200) -> web.Response:
+    return web.Response(
+        body=msgspec.json.encode(document),
+        status=status,
+        content_type="application/json",
+        headers={"Cache-Control": "no-store"},
+    )
+
+
+class _Api:
+    def __init__(
+        self,
+        ledger: Ledger,
+        base_url: Callable[[], str],
+        simulated: bool,
+        clock: Callable[[], float],
+    ) -> None:
+        self._ledger, self._base_url = ledger, base_url
+        self._simulated, self._clock = simulated, clock
+
+    async def summary(self, request: web.Request) -> Document:
+        now = self._clock()
+        selection = await selection_of(request.query, self._ledger, now)
+        document = await summary(self._ledger, selection, now)
+        return document | {"base_url": self._base_url(), "simulated": self._simulated}
+
+    async def causes(self, request: web.Request) -> Document:
+        return await causes(self._ledger, await self._selection(request), paging_of(request.query))
+
+    async def requests(self, request: web.Request) -> Document:
+        selection, paging = await self._selection(request), paging_of(request.query)
+        cause = request.query.get("cause") or None
+        return listings.records(await self._ledger.records(selection, paging, cause))
+
+    async def conversations(self, request: web.Request) -> Document:
+        selection, paging = await self._selection(request), paging_of(request.query)
+        return await listings.conversations(self._ledger, selection, paging)
+
+    async def conversation(self, request: web.Request) -> Document:
+        name = request.match_info["id"]
+        selection, paging = await self._selection(request, "all"), paging_of(request.query)
+        page = await self._ledger.conversation(name, selection, paging)
+        if page is None:
+            raise _UnknownConversationError
+        return {"conversation": name, **listings.records(page)}
+
+    async def calibration(self, request: web.Request) -> Document:
+        return await calibration(self._ledger, await self._selection(request))
+
+    async def filters(self, request: web.Request) -> Document:
+        return await listings.filters(self._ledger, await self._selection(request))
+
+    async def _selection(self, request: web.Request, default_since: str = "24h") -> Selection:
+        return await selection_of(request.query, self._ledger, self._clock(), default_since)

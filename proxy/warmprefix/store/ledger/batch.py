@@ -1,0 +1,65 @@
+"""Turns records into what a ledger writes: an entry for each, and their sums by the minute."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import structlog
+
+from warmprefix.record import Record
+from warmprefix.store.ledger.buckets import MINUTE
+from warmprefix.store.ledger.rollups import ROLLUPS, Rollup, conversation_figures
+from warmprefix.store.ledger.values import label, record_json
+
+log = structlog.get_logger()
+
+# The start of the minute, the values of LABELS, and the values of the roll-up's details.
+Key = tuple[int, tuple[str, ...], tuple[str, ...]]
+
+
+class Entry(NamedTuple):
+    time_ms: int
+    labels: tuple[str, ...]
+    # Each is "" where there is none.
+    conversation: str
+    cause: str
+    shortfall: str
+    conversation_figures: tuple[float | None, ...]
+    json: bytes
+
+
+class Batch:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.entries: list[Entry] = []
+        self.sums: dict[Rollup, dict[Key, dict[str, float]]] = {it: {} for it in ROLLUPS}
+        for record in records:
+            try:
+                self._add(record)
+            except Exception as error:
+                log.warning("the ledger left out a record", id=record.id, why=type(error).__name__)
+
+    def _add(self, record: Record) -> None:
+        time_ms = round(datetime.fromisoformat(record.time).timestamp() * 1000)
+        labels = (
+            label(record.upstream),
+            label(record.model),
+            label(record.app),
+            label(record.tenant),
+        )
+        entry = Entry(
+            time_ms,
+            labels,
+            label(record.conversation),
+            record.change.cause if record.change else "",
+            record.shortfall or "",
+            conversation_figures(record),
+            record_json(record),
+        )
+        minute = time_ms // (MINUTE * 1000) * MINUTE
+        for rollup, rows in self.sums.items():
+            for details, figures in rollup.shares(record):
+                sums = rows.setdefault((minute, labels, details), {})
+                for name, value in figures.items():
+                    if value is not None:
+                        sums[name] = sums[name] + value if name in sums else value
+        self.entries.append(entry)

@@ -1,0 +1,103 @@
+"""What every ledger does, and the questions that it is asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from warmprefix.record import Record
+from warmprefix.store.ledger.rollups import Rollup
+
+LedgerState = Literal["ok", "locked", "full", "damaged", "newer", "unavailable"]
+# Labels and sums by name. An unknown label is "", and a sum that no record added to is None.
+Row = dict[str, Any]
+T = TypeVar("T")
+
+
+class LedgerError(Exception):
+    def __init__(self, state: LedgerState, message: str) -> None:
+        super().__init__(message)
+        self.state = state
+
+
+class CursorError(ValueError):
+    """The cursor is not one that this ledger gave out."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A window as `buckets.widen` gives it, in Unix seconds, and the labels that must match."""
+
+    since: int
+    until: int
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SumQuery:
+    """One row for each value of the keys in `by`, and of `time` if there is a `step`."""
+
+    rollup: Rollup
+    selection: Selection
+    columns: tuple[str, ...]
+    by: tuple[str, ...] = ()
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Paging:
+    limit: int = 50
+    cursor: str | None = None
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+class Ledger(Protocol):
+    """Reading raises `LedgerError`. Starting, adding, flushing and stopping raise nothing."""
+
+    state: LedgerState
+    # What is wrong, unless the state is "ok".
+    message: str | None
+    dropped: int
+    retention_days: int
+
+    @property
+    def pending(self) -> int:
+        """How many records were added and are not written yet."""
+
+    async def start(self) -> None:
+        """Begin writing. A ledger that is only read is never started."""
+
+    async def stop(self) -> None:
+        """Write what is pending, and let go of the store."""
+
+    def add(self, record: Record) -> None:
+        """Queue a record, or count it as dropped. It is not changed afterwards."""
+
+    async def flush(self) -> None:
+        """Try now to write what is pending."""
+
+    async def oldest(self) -> int | None:
+        """The time of the oldest request held, in Unix seconds."""
+
+    async def sums(self, *queries: SumQuery) -> list[list[Row]]:
+        """The rows for each query, in no order. Where nothing matches there is no row."""
+
+    async def records(
+        self, selection: Selection, paging: Paging, cause: str | None = None
+    ) -> Page[bytes]:
+        """Records as JSON, newest first."""
+
+    async def conversation(
+        self, conversation: str, selection: Selection, paging: Paging
+    ) -> Page[bytes] | None:
+        """Its records as JSON, oldest first, or None if it has none even outside the selection."""
+
+    async def conversations(self, selection: Selection, paging: Paging) -> Page[Row]:
+        """Ordered by the latest selected request, whose labels each row has.
+
+        `first` and `last`, in Unix milliseconds, and `CONVERSATION_SUMS` cover all its requests.
+        """

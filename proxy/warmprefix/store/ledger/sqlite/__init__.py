@@ -1,0 +1,75 @@
+"""The ledger in one SQLite file. All work on it happens in threads."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from warmprefix.record import Record
+from warmprefix.store.ledger.buffered import MAX_PENDING, BufferedLedger
+from warmprefix.store.ledger.protocol import Page, Paging, Row, Selection, SumQuery
+from warmprefix.store.ledger.sqlite.files import reading
+from warmprefix.store.ledger.sqlite.reader import Reader
+from warmprefix.store.ledger.sqlite.writer import Writer
+
+FILE_NAME = "ledger.sqlite3"
+T = TypeVar("T")
+
+
+class SqliteLedger(BufferedLedger):
+    def __init__(
+        self,
+        path: Path,
+        retention_days: int = 30,
+        clock: Callable[[], float] = time.time,
+        max_pending: int = MAX_PENDING,
+    ) -> None:
+        super().__init__(retention_days, max_pending)
+        self._path, self._clock = path, clock
+        self._writer = Writer(path)
+        self._write_thread = ThreadPoolExecutor(1, "ledger-write")
+        # Two, so that one slow search does not hold up the overview.
+        self._read_threads = ThreadPoolExecutor(2, "ledger-read")
+        self._is_closed = False
+
+    async def oldest(self) -> int | None:
+        return await self._read(Reader.oldest)
+
+    async def sums(self, *queries: SumQuery) -> list[list[Row]]:
+        return await self._read(lambda reader: [reader.sums(query) for query in queries])
+
+    async def records(
+        self, selection: Selection, paging: Paging, cause: str | None = None
+    ) -> Page[bytes]:
+        return await self._read(lambda reader: reader.records(selection, paging, cause))
+
+    async def conversation(
+        self, conversation: str, selection: Selection, paging: Paging
+    ) -> Page[bytes] | None:
+        return await self._read(lambda reader: reader.conversation(conversation, selection, paging))
+
+    async def conversations(self, selection: Selection, paging: Paging) -> Page[Row]:
+        return await self._read(lambda reader: reader.conversations(selection, paging))
+
+    async def _read(self, ask: Callable[[Reader], T]) -> T:
+        def run() -> T:
+            with reading(self._path, lambda: self._is_closed) as db:
+                return ask(Reader(db))
+
+        return await asyncio.wrap_future(self._read_threads.submit(run))
+
+    async def _write(self, records: list[Record]) -> int:
+        return await asyncio.wrap_future(self._write_thread.submit(self._writer.write, records))
+
+    async def _tidy(self) -> bool:
+        job = self._write_thread.submit(self._writer.tidy, self._clock(), self.retention_days)
+        return await asyncio.wrap_future(job)
+
+    async def _close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            await asyncio.to_thread(self._read_threads.shutdown)
+            await asyncio.wrap_future(self._write_thread.submit(self._writer.close))
+            self._write_thread.shutdown()
