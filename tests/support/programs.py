@@ -74,8 +74,11 @@ class Unpacked(Program):
     """From the first Debian package that holds it. Not installed, which would start a service."""
 
     def find(self, cache):
+        return super().find(cache) or self._unpacked(cache)
+
+    def _unpacked(self, cache):
         path = self._prefix(cache) / "usr" / "bin" / self.name
-        return path if path.is_file() else super().find(cache)
+        return path if path.is_file() else None
 
     def _from_apt(self, cache):
         if not shutil.which("apt-get"):
@@ -92,7 +95,7 @@ class Unpacked(Program):
                     reason = str(error)
                 for archive in Path(scratch).glob("*.deb"):
                     _run("dpkg-deb", "--extract", archive, self._prefix(cache))
-            if self.find(cache):
+            if self._unpacked(cache):
                 return
         raise FetchError(reason)
 

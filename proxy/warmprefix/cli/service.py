@@ -93,6 +93,8 @@ class Service:
         await ledger.start()
         stack.push_async_callback(ledger.stop)
         self._sinks.append(ledger.add)
+        self.metrics.track("ledger_pending", "Records yet to be kept.", lambda: ledger.pending)
+        self.metrics.track("ledger_dropped", "Records not kept.", lambda: ledger.dropped, "counter")
 
         def base_url() -> str:
             return f"{origin(settings.host, gateway.port)}/v1"

@@ -1,0 +1,94 @@
+rule_files:
+  - alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: reuse falls for one app, and not for those steady, quiet, idle, restarted or always low
+    interval: 1m
+    input_series:
+      - series: warmprefix_reported_input_tokens_total{app="broken"}
+        values: 0+100000x180
+      - series: warmprefix_reported_cached_tokens_total{app="broken"}
+        values: 0+80000x120 9610000+10000x59
+      - series: warmprefix_reported_input_tokens_total{app="steady"}
+        values: 0+100000x180
+      - series: warmprefix_reported_cached_tokens_total{app="steady"}
+        values: 0+80000x180
+      - series: warmprefix_reported_input_tokens_total{app="quiet"}
+        values: 0+100000x120 12001000+1000x59
+      - series: warmprefix_reported_cached_tokens_total{app="quiet"}
+        values: 0+80000x120 9600000+0x59
+      # Traffic goes on, but its replies no longer report a count.
+      - series: warmprefix_input_tokens_total{app="unreported"}
+        values: 0+100000x180
+      - series: warmprefix_reported_input_tokens_total{app="unreported"}
+        values: 0+100000x120 12000000+0x59
+      - series: warmprefix_reported_cached_tokens_total{app="unreported"}
+        values: 0+80000x120 9600000+0x59
+      - series: warmprefix_reported_input_tokens_total{app="restarted"}
+        values: 0+100000x120 0+100000x59
+      - series: warmprefix_reported_cached_tokens_total{app="restarted"}
+        values: 0+80000x120 0+80000x59
+      - series: warmprefix_reported_input_tokens_total{app="low"}
+        values: 0+100000x180
+      - series: warmprefix_reported_cached_tokens_total{app="low"}
+        values: 0+10000x120 1200000+0x59
+    alert_rule_test:
+      - { eval_time: 130m, alertname: WarmprefixReuseFell, exp_alerts: [] }
+      - eval_time: 150m
+        alertname: WarmprefixReuseFell
+        exp_alerts:
+          - exp_labels: { app: broken, severity: warning }
+            exp_annotations:
+              summary: Cache reuse fell to 10%
+              description: The dashboard's "Fix this first" names the cause.
+
+  - name: the prediction's error rises for one model, and only blips for another
+    interval: 1m
+    input_series:
+      - series: warmprefix_compared_input_tokens_total{model="drifting"}
+        values: 0+100000x90
+      - series: warmprefix_prediction_error_tokens_total{model="drifting"}
+        values: 0+2000x30 100000+40000x59
+      - series: warmprefix_compared_input_tokens_total{model="blip"}
+        values: 0+100000x90
+      - series: warmprefix_prediction_error_tokens_total{model="blip"}
+        values: 0+2000x50 200000+2000x39
+      - series: warmprefix_compared_input_tokens_total{model="rare"}
+        values: 0+1000x90
+      - series: warmprefix_prediction_error_tokens_total{model="rare"}
+        values: 0+900x90
+    alert_rule_test:
+      - { eval_time: 40m, alertname: WarmprefixPredictionErrorHigh, exp_alerts: [] }
+      - eval_time: 60m
+        alertname: WarmprefixPredictionErrorHigh
+        exp_alerts:
+          - exp_labels: { model: drifting, severity: warning }
+            exp_annotations:
+              summary: Predictions are off by 40% of input
+              description: The provider's cache no longer follows its profile. See "Calibration".
+
+  - name: drops alert while they happen
+    interval: 1m
+    input_series:
+      - series: warmprefix_log_dropped_total
+        values: 0+0x10 5+0x30
+      - series: warmprefix_ledger_dropped_total
+        values: 0+0x30 7+0x10
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: WarmprefixLogDropping
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Records are missing from the log
+              description: Standard output is blocked or closed. Requests are not affected.
+      - { eval_time: 12m, alertname: WarmprefixLedgerDropping, exp_alerts: [] }
+      - { eval_time: 32m, alertname: WarmprefixLogDropping, exp_alerts: [] }
+      - eval_time: 32m
+        alertname: WarmprefixLedgerDropping
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Records are missing from the ledger
+              description: The proxy's log says why. Requests are not affected.

@@ -1,0 +1,56 @@
+# Tested by `promtool test rules alerts.test.yml`. Each ratio covers only the replies that
+# reported a cached count, and needs 100,000 of their input tokens in its window.
+groups:
+  - name: warmprefix
+    rules:
+      - record: app:warmprefix_reuse:ratio_rate15m
+        expr: |
+          sum by (upstream, model, app) (increase(warmprefix_reported_cached_tokens_total[15m]))
+          / (sum by (upstream, model, app) (increase(warmprefix_reported_input_tokens_total[15m])) > 100000)
+
+      - record: app:warmprefix_reuse:ratio_rate1d
+        expr: |
+          sum by (upstream, model, app) (increase(warmprefix_reported_cached_tokens_total[1d]))
+          / (sum by (upstream, model, app) (increase(warmprefix_reported_input_tokens_total[1d])) > 100000)
+
+      - record: model:warmprefix_prediction_error:ratio_rate15m
+        expr: |
+          sum by (upstream, model) (increase(warmprefix_prediction_error_tokens_total[15m]))
+          / (sum by (upstream, model) (increase(warmprefix_compared_input_tokens_total[15m])) > 100000)
+
+      # Under 70% of what it was over the day before, where there was reuse to lose.
+      - alert: WarmprefixReuseFell
+        expr: |
+          app:warmprefix_reuse:ratio_rate15m
+          < 0.7 * (app:warmprefix_reuse:ratio_rate1d offset 15m > 0.2)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Cache reuse fell to {{ $value | humanizePercentage }}"
+          description: The dashboard's "Fix this first" names the cause.
+
+      - alert: WarmprefixPredictionErrorHigh
+        expr: model:warmprefix_prediction_error:ratio_rate15m > 0.15
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Predictions are off by {{ $value | humanizePercentage }} of input"
+          description: The provider's cache no longer follows its profile. See "Calibration".
+
+      - alert: WarmprefixLogDropping
+        expr: increase(warmprefix_log_dropped_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Records are missing from the log
+          description: Standard output is blocked or closed. Requests are not affected.
+
+      - alert: WarmprefixLedgerDropping
+        expr: increase(warmprefix_ledger_dropped_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Records are missing from the ledger
+          description: The proxy's log says why. Requests are not affected.
