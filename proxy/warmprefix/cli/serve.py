@@ -35,9 +35,11 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 async def _run(settings: Settings, log: RecordLog) -> None:
     stop = _catch_stop_signals()
+    service = Service(settings, emit=log.emit)
+    service.metrics.track("log_dropped", "Records not logged.", lambda: log.dropped, "counter")
     async with AsyncExitStack() as stack:
         try:
-            service = await stack.enter_async_context(Service(settings, emit=log.emit))
+            await stack.enter_async_context(service)
         except OSError as error:
             raise click.UsageError(str(error)) from None
         click.echo(_banner(settings, service.port, service.admin_port), err=True)

@@ -17,11 +17,8 @@ from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 from warmprefix.store.saved import SavedState
 from warmprefix.store.secret import load_secret
-from warmprefix.telemetry.arrivals import on_arrival
-from warmprefix.telemetry.log import RecordLog
 from warmprefix.telemetry.metrics import Metrics
-from warmprefix.telemetry.monitor import Monitor
-from warmprefix.telemetry.spans import open_spans
+from warmprefix.telemetry.spans import Spans, open_spans
 
 # A listener on every address is reached on loopback.
 _REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -46,8 +43,7 @@ class Service:
         self._settings, self._simulated, self._clock = settings, simulated, clock
         self._sinks = [emit] if emit else []
         self.metrics = Metrics(settings.limits.max_metric_labels)
-        if isinstance(log := getattr(emit, "__self__", None), RecordLog):
-            self.metrics.track("log_dropped", "Records not logged.", lambda: log.dropped, "counter")
+        self._sinks.append(self.metrics.observe)
         self._running = AsyncExitStack()
         self.port, self.admin_port = settings.port, settings.admin_port
 
@@ -70,23 +66,24 @@ class Service:
         await state.start()
         stack.push_async_callback(state.stop)
 
-        gateway = Gateway(settings, Pipeline(settings, state), state, self._emit, self._clock)
+        pipeline, spans = Pipeline(settings, state), self._start_spans(stack)
+        gateway = Gateway(settings, pipeline, state, self._emit, self._clock, spans)
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
-        self._start_monitor(stack, gateway)
+        self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
+        gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
         self.ledger: Ledger = SqliteLedger(folder / FILE_NAME, settings.retention_days, self._clock)
         await self._start_ledger(stack, gateway)
         await gateway.start()
         stack.push_async_callback(gateway.stop)
         self.port, self.admin_port = gateway.port, gateway.admin_port
 
-    def _start_monitor(self, stack: AsyncExitStack, gateway: Gateway) -> None:
+    def _start_spans(self, stack: AsyncExitStack) -> Spans | None:
         # Simulated traffic stays out of the user's traces.
-        monitor = Monitor(self.metrics, None if self._simulated else open_spans())
-        stack.push_async_callback(monitor.close)
-        on_arrival.set(monitor.arrived)
-        stack.callback(on_arrival.set, None)
-        self._sinks.append(monitor.ended)
-        gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
+        spans = None if self._simulated else open_spans()
+        if spans is not None:
+            stack.push_async_callback(spans.close)
+            self._sinks.append(spans.end)
+        return spans
 
     async def _start_ledger(self, stack: AsyncExitStack, gateway: Gateway) -> None:
         ledger, settings = self.ledger, self._settings

@@ -29,6 +29,7 @@ class Exchange:
 
         self.route: Route | None = None
         self.tenant = ""
+        self.trace_headers: dict[str, str] = {}
         self.plan: Plan | None = None
         self.tap: Tap | None = None
         # The replica that was called last.

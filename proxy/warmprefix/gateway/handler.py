@@ -4,7 +4,7 @@ Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in a
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 import aiohttp
@@ -24,7 +24,7 @@ from warmprefix.pipeline import Call, Pipeline, Plan
 from warmprefix.record import Dialect
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
-from warmprefix.telemetry.arrivals import on_arrival
+from warmprefix.telemetry.spans import Spans
 
 log = structlog.get_logger()
 
@@ -42,6 +42,7 @@ class Handler:
         pool: Pool,
         watchdog: Watchdog,
         clock: Callable[[], float],
+        spans: Spans | None,
     ) -> None:
         self._clock = clock
         self._routes = settings.routes
@@ -51,8 +52,7 @@ class Handler:
         self._recorder = recorder
         self._pool = pool
         self._watchdog = watchdog
-        self._on_arrival = on_arrival.get()
-        self._trace_headers: dict[Exchange, Mapping[str, str]] = {}
+        self._spans = spans
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         exchange = Exchange(request, self._clock)
@@ -73,7 +73,6 @@ class Handler:
             return self._fail(exchange, Fault(500, "proxy_error", message))
         finally:
             self._watchdog.release(exchange)
-            self._trace_headers.pop(exchange, None)
             self._recorder.add(exchange)
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
@@ -95,8 +94,8 @@ class Handler:
     def _admit(self, exchange: Exchange) -> Route:
         request = exchange.request
         route = exchange.route = find_route(request, self._routes)
-        if route.dialect and self._on_arrival:
-            self._trace_headers[exchange] = self._on_arrival(exchange.id, request.headers)
+        if route.dialect and self._spans:
+            exchange.trace_headers = self._spans.begin(exchange.id, request.headers)
         exchange.tenant = self._pipeline.tenant_of(headers.credential_of(request.headers))
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise Fault(426, "websocket_unsupported", "WebSockets are not relayed; use HTTP.")
@@ -140,7 +139,7 @@ class Handler:
         self, exchange: Exchange, route: Route, plan: Plan, original: bytes
     ) -> aiohttp.ClientResponse:
         sent = headers.as_planned(exchange.request.headers, plan)
-        sent.update(self._trace_headers.get(exchange, {}))
+        sent.update(exchange.trace_headers)
         body = original if plan.body is None else plan.body
         return await self._pool.send(
             exchange, route, sent, body, plan.record.session or exchange.id

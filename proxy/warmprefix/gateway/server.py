@@ -20,6 +20,7 @@ from warmprefix.providers.prices import Prices
 from warmprefix.record import Record
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
+from warmprefix.telemetry.spans import Spans
 
 # Requests have ended or been told to by then, so this only lets their last bytes out.
 _CLOSE_S = 0.5
@@ -53,7 +54,10 @@ class Gateway:
         state: State,
         emit: Callable[[Record], None],
         clock: Callable[[], float] = time.time,
+        spans: Spans | None = None,
     ) -> None:
+        self._spans = spans
+        self._watchdog = Watchdog(settings.limits)
         self._clock = clock
         self._settings = settings
         self._pipeline = pipeline
@@ -66,6 +70,10 @@ class Gateway:
         self.admin_app = web.Application()
         self.admin_app.router.add_get("/healthz", self._healthz)
         self.admin_app.router.add_get("/readyz", self._readyz)
+
+    @property
+    def open_requests(self) -> int:
+        return len(self._watchdog)
 
     async def start(self) -> None:
         """Listen on both ports, or on neither and raise an OSError that names the port."""
@@ -95,10 +103,17 @@ class Gateway:
         stack.push_async_callback(recorder.close)
         pool = Pool(settings.routes.values(), limits)
         stack.push_async_callback(pool.close)
-        watchdog = Watchdog(limits)
+        watchdog = self._watchdog
         stack.callback(asyncio.create_task(watchdog.run()).cancel)
         handler = Handler(
-            settings, self._pipeline, self._state, recorder, pool, watchdog, self._clock
+            settings,
+            self._pipeline,
+            self._state,
+            recorder,
+            pool,
+            watchdog,
+            self._clock,
+            self._spans,
         )
         server = web.Server(
             handler.handle,

@@ -21,6 +21,9 @@ class Watchdog:
         self._emptied = asyncio.Event()
         self.draining = False
 
+    def __len__(self) -> int:
+        return len(self._open)
+
     def admit(self, exchange: Exchange) -> None:
         limit = self._limits.max_open_requests
         if len(self._open) >= limit:
