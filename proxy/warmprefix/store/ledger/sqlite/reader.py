@@ -5,9 +5,9 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from warmprefix.store.ledger.buckets import cover
+from warmprefix.store.ledger.buckets import STEPS, cover
 from warmprefix.store.ledger.protocol import CursorError, Page, Paging, Row, Selection, SumQuery
-from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS
+from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, TRAFFIC
 from warmprefix.store.ledger.sqlite.files import zstd
 from warmprefix.store.ledger.sqlite.schema import columns_of, table_of
 from warmprefix.store.ledger.values import label
@@ -80,7 +80,7 @@ class Reader:
         newest_first: bool = True,
     ) -> Page[tuple[Any, ...]]:
         matching, values = _matching(selection)
-        since, until = selection.since * 1000, selection.until * 1000
+        since, until = (1000 * moment for moment in self._active_window(selection))
         # Both ends are positions, so that a later page is sought and not scanned for.
         after, before = (since, -1, -1), (until, -1, -1)
         if paging.cursor is not None and newest_first:
@@ -97,6 +97,16 @@ class Reader:
         if len(rows) <= paging.limit:
             return Page(rows, None)
         return Page(rows[:-1], "-".join(map(str, rows[-2][:3])))
+
+    def _active_window(self, selection: Selection) -> tuple[int, int]:
+        """Labels have no index, so the sums say which part of the window is worth searching."""
+        if not selection.labels:
+            return selection.since, selection.until
+        step = STEPS[-1]
+        active = self.sums(SumQuery(TRAFFIC, selection, ("requests",), step=step))
+        if not (times := [row["time"] for row in active]):
+            return 0, 0
+        return max(selection.since, min(times)), min(selection.until, max(times) + step)
 
     def _lines(self, page: Page[tuple[Any, ...]]) -> Page[bytes]:
         wanted: dict[int, list[int]] = {}

@@ -16,6 +16,10 @@ from warmprefix.store.ledger.sqlite.files import explained, open_for_writing, zs
 from warmprefix.store.ledger.sqlite.schema import key_of, table_of, version_of
 
 BLOCK_RECORDS = 128
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 # Each statement gives up the interpreter's lock and must win it back from a busy event loop, so
 # rows go many to a statement. A few fixed sizes keep the statements cached.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
@@ -107,12 +111,6 @@ def insert_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
             )
         ]
     _execute_rows(db, f"INSERT INTO requests ({_REQUEST_COLUMNS}) VALUES {{rows}}", rows)
-
-
-_COMPRESSION: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 1,
-    zstd.CompressionParameter.checksum_flag: 1,
-}
 
 
 def add_sums(db: sqlite3.Connection, rollup: Rollup, sums: dict[Key, dict[str, float]]) -> None:

@@ -1,0 +1,92 @@
+"""`warmprefix report`."""
+
+import asyncio
+import csv
+import io
+import json
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from tests.ledger.samples import HOSTILE, fill, record
+from warmprefix.cli import warmprefix
+from warmprefix.record import Change
+from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
+
+
+@pytest.fixture
+def report(tmp_path):
+    async def run(*flags, status=0):
+        arguments = ["report", "--data-dir", str(tmp_path), *flags]
+        result = await asyncio.to_thread(CliRunner().invoke, warmprefix, arguments)
+        assert result.exit_code == status, result.output
+        return result.stderr if status else result.stdout
+
+    return run
+
+
+def missed(app):
+    return record(
+        now=time.time(),
+        app=app,
+        input_tokens=4000,
+        cached_tokens=1000,
+        change=Change("clock", "messages[0]", 4, 3000, "reorder", section=app),
+        shortfall="prompt_changed",
+        shortfall_tokens=3000,
+        lost_usd=0.25,
+        saved_usd=-0.5,
+    )
+
+
+async def write(folder, records):
+    ledger = SqliteLedger(folder / FILE_NAME)
+    await ledger.start()
+    await fill(ledger, records)
+    await ledger.stop()
+
+
+async def test_every_form_agrees_with_the_api_while_serve_runs(start_admin, report):
+    admin = await start_admin(clock=time.time)
+    await admin.fill(missed("a"), missed("a"), missed("b"))
+    served, printed = await admin.get("summary"), json.loads(await report("--json"))
+    for name in served.keys() - {"since", "until", "series", "ledger", "base_url", "simulated"}:
+        assert printed[name] == served[name]
+    assert printed["causes"] == await admin.get("causes")
+    rows = list(csv.DictReader(io.StringIO(await report("--csv"))))
+    cells = [(row["app"], row["input_tokens"], row["saved_usd"], row["cost_usd"]) for row in rows]
+    assert cells == [("a", "8000", "-1.0", ""), ("b", "4000", "-0.5", "")]
+    text = await report("--app", "a")
+    assert text.startswith("2 requests from")
+    assert "reported 25.0%, predicted unknown" in text
+    assert "lost $0.50 and 6,000 tokens in 2 requests" in text
+    assert (await report("--app", "c")).startswith("No requests match")
+
+
+async def test_it_changes_nothing_in_the_folder(report, tmp_path):
+    assert "there is no ledger in" in await report(status=2)
+    assert list(tmp_path.iterdir()) == []
+    await write(tmp_path, [missed("a")])
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert json.loads(await report("--json", "--since", "all"))["requests"] == 1
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+async def test_labels_drive_neither_a_terminal_nor_a_spreadsheet(report, tmp_path):
+    await write(tmp_path, map(missed, HOSTILE))
+    table, text = await report("--csv"), await report("--app", HOSTILE[2])
+    apps = {row["app"] for row in csv.DictReader(io.StringIO(table))}
+    assert len(apps) == len(HOSTILE)
+    assert {'\'=HYPERLINK("a")', "a;'@SUM(1)", "模型 🙂"} <= apps
+    assert r"\x1b[2J" in text
+    assert (table + text + await report("--json")).replace("\n", "").isprintable()
+
+
+async def test_mistakes_are_named(report, tmp_path):
+    await write(tmp_path, [])
+    assert await report() == "The ledger holds no requests yet.\n"
+    assert "--since: cannot read 'soon'" in await report("--since", "soon", status=2)
+    assert "either --json or --csv" in await report("--json", "--csv", status=2)
+    (tmp_path / FILE_NAME).write_text("something else" * 100)
+    assert "is damaged" in await report(status=2)
