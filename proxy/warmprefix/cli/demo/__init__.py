@@ -14,7 +14,7 @@ from warmprefix.cli.demo.agents import PROFILES
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.provider import DemoProvider
 from warmprefix.cli.demo.traffic import Traffic
-from warmprefix.cli.service import Service
+from warmprefix.cli.service import Service, origin
 from warmprefix.settings import Settings
 from warmprefix.settings.model import LOOPBACK
 
@@ -50,10 +50,12 @@ async def _run(admin_port: int) -> None:
             service, traffic = await running.enter_async_context(staged(admin_port))
         except OSError as error:
             raise click.UsageError(str(error)) from None
-        url = f"http://{LOOPBACK}:{service.admin_port}/?since={HISTORY_HOURS}h"
-        click.echo(f"warmprefix demo: sample agents and a simulated provider\n  dashboard  {url}")
-        await play_history(traffic)
-        click.echo(f"Played {HISTORY_HOURS} hours of traffic; more follows live. Ctrl-C stops it.")
+        click.echo("warmprefix demo: sample agents, the real proxy and a simulated provider")
+        played = await play_history(traffic)
+        click.echo(
+            f"  dashboard  {origin(LOOPBACK, service.admin_port)}/?since={HISTORY_HOURS}h\n"
+            f"  played     {played} requests over {HISTORY_HOURS} hours; more follow until Ctrl-C"
+        )
         await traffic.trickle()
 
 
@@ -74,19 +76,19 @@ async def staged(
     clock = FastForwardClock(time.time() - hours * 3600)
     provider = DemoProvider(clock)
     with TemporaryDirectory(prefix="warmprefix-demo-") as data_dir:
-        async with provider.listening() as origin:
-            settings = _settings(origin, data_dir, admin_port)
+        async with provider.listening() as provider_url:
+            settings = _settings(provider_url, data_dir, admin_port)
             async with (
                 Service(
                     settings, emit=provider.add_skipped_wait, simulated=True, clock=clock
                 ) as service,
                 aiohttp.ClientSession() as client,
             ):
-                yield service, Traffic(client, f"http://{LOOPBACK}:{service.port}", clock)
+                yield service, Traffic(client, origin(LOOPBACK, service.port), clock)
 
 
-async def play_history(traffic: Traffic) -> None:
-    await traffic.catch_up(time.time() - _HANDOVER_S)
+async def play_history(traffic: Traffic) -> int:
+    return await traffic.catch_up(time.time() - _HANDOVER_S)
 
 
 def _settings(provider: str, data_dir: str, admin_port: int) -> Settings:

@@ -30,7 +30,7 @@ class Agent:
     turns: int = 8
     question_tokens: int = 350
     # The least and the most that its user waits between turns.
-    pause_s: tuple[float, float] = (45, 150)
+    pause_s: tuple[float, float] = (170, 280)
 
 
 _CLAUDE = "anthropic/claude-sonnet-4.6"
@@ -47,7 +47,7 @@ AGENTS = (
         prompts.worksmith,
         question_tokens=800,
     ),
-    Agent("research-agent", "openai", "gpt-5", "observe", prompts.shuffled_tools, turns=5),
+    Agent("research-agent", "openai", "gpt-5", "repair", prompts.shuffled_tools, turns=5),
     Agent("sales-chat", "openai", "gpt-4.1", "repair", prompts.sliding_window, turns=7),
     Agent(
         "email-triage",
@@ -56,7 +56,8 @@ AGENTS = (
         "repair",
         prompts.steady("# Triage guide"),
         turns=3,
-        pause_s=(700, 1100),
+        question_tokens=900,
+        pause_s=(2000, 2600),
     ),
     Agent(
         "contract-review",

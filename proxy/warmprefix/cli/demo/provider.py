@@ -15,9 +15,12 @@ from warmprefix.simulator import Answer, Latency, Model, SimulatedProvider, make
 
 _LATENCY = Latency(base_s=0.28, per_uncached_token_s=0.00018)
 _MODELS = {
+    # These keep a prefix as long as their profile says; the simulator's own are more cautious.
+    "gpt-4.1": Model("OpenAI", lifetime_s=1800, read_price=0.25),
+    "gpt-5": Model("OpenAI", lifetime_s=1800),
     SILENT_MODEL: Model(minimum_tokens=16, step_tokens=16, lifetime_s=3600),
     # Far sooner than its profile says, so that calibration has something to warn of.
-    FORGETFUL_MODEL: Model(minimum_tokens=1024, step_tokens=128, lifetime_s=90),
+    FORGETFUL_MODEL: Model(minimum_tokens=1024, step_tokens=128, lifetime_s=240),
 }
 
 

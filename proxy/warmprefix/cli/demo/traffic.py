@@ -13,11 +13,12 @@ from warmprefix.cli.demo.agents import AGENTS, CHAT, Agent
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.prompts import Json, Turn, prose
 
-# How often each agent starts a conversation. Over the demo's history that is some 600 requests.
+# How often each agent starts a conversation. Over the demo's history that is some 700 requests.
 _CONVERSATION_EVERY_S = 1800
 # Live turns come this much closer together, so that there is something to watch.
 _LIVE_SPEED = 10
 _ANSWER_TOKENS = 150
+_GOLDEN_RATIO = 1.618
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ def schedule(start: float) -> Iterator[Call]:
     order = count()
     for period in count():
         opens = start + period * _CONVERSATION_EVERY_S
-        for agent in AGENTS:
-            begins = opens + random.uniform(0, _CONVERSATION_EVERY_S)
+        for place, agent in enumerate(AGENTS):
+            # Spread out, with neighbours far apart, so that the mix of traffic stays even.
+            begins = opens + (place * _GOLDEN_RATIO % 1) * _CONVERSATION_EVERY_S
             for call in _conversation(agent, begins, random):
                 heapq.heappush(waiting, (call.due, next(order), call))
         while waiting and waiting[0][0] < opens + _CONVERSATION_EVERY_S:
@@ -64,18 +66,21 @@ class Traffic:
         self._calls = schedule(clock())
         self._next = next(self._calls)
 
-    async def catch_up(self, until: float) -> None:
-        """Play the past without waiting, and leave the clock on real time."""
+    async def catch_up(self, until: float) -> int:
+        """Play the past without waiting, leave the clock on real time, and count the requests."""
+        played = 0
         while max(self._next.due, self._clock()) < until:
             await self._clock.sleep(self._next.due - self._clock())
             await self._send_next()
+            played += 1
         self._clock.join_real_time()
+        return played
 
     async def trickle(self) -> None:
         """Go on in real time, until cancelled."""
         while True:
             sent = await self._send_next()
-            await self._clock.sleep(min((self._next.due - sent.due) / _LIVE_SPEED, _LIVE_SPEED))
+            await self._clock.sleep((self._next.due - sent.due) / _LIVE_SPEED)
 
     async def _send_next(self) -> Call:
         call, self._next = self._next, next(self._calls)

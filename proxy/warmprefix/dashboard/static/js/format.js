@@ -21,7 +21,9 @@ export const compact = known(number({ notation: "compact", maximumSignificantDig
 export const percent = known((ratio) => `${oneDecimal(ratio * 100)}%`);
 export const points = known((ratio) => `${oneDecimal(ratio * 100)} pts`);
 export const times = known((factor) => `${oneDecimal(factor)}×`);
-export const duration = known((ms) => (ms < 1000 ? `${count(ms)} ms` : `${oneDecimal(ms / 1000)} s`));
+export const duration = known((ms) =>
+  ms < 1000 ? `${count(ms)} ms` : `${oneDecimal(ms / 1000)} s`,
+);
 
 export const money = known((usd) => {
   const size = Math.abs(usd);

@@ -39,7 +39,12 @@ async function load(route) {
 function content({ route, summary, data, error }) {
   if (!data) return error && failure(error);
   if (summary.ledger.empty && summary.ledger.state === "ok") return emptyLedger(summary);
-  return viewFor(route).render(data, summary, route);
+  try {
+    return viewFor(route).render(data, summary, route);
+  } catch (fault) {
+    reportError(fault);
+    return failure(fault);
+  }
 }
 
 function drawTopBar() {

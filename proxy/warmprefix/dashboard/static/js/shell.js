@@ -1,5 +1,6 @@
 // What surrounds every view: the top bar, the title and the filters.
 
+import { badge } from "./components/cards.js";
 import { h } from "./dom.js";
 import { dayAndMinute } from "./format.js";
 import { DIMENSIONS, go, linkTo, linkWith } from "./route.js";
@@ -48,7 +49,11 @@ export function heading(view, shown) {
     h(
       "div",
       back && h("a.back", { href: linkTo(back.name) }, `← ${back.title}`),
-      h("h1", view.title),
+      h(
+        "div.row",
+        h("h1", view.title),
+        shown.summary?.simulated && badge("Demo: the provider is simulated", "warn"),
+      ),
     ),
     !back && filters(shown),
   );
@@ -60,9 +65,9 @@ function filters({ route, options, summary }) {
   return h(
     "div.filters",
     { role: "group", "aria-label": "Filters" },
-    narrowed && h("a", { href: linkWith(cleared) }, "Clear filters"),
-    DIMENSIONS.map((name) => dimension(name, route[name], options?.[name] ?? [])),
     period(route, summary),
+    DIMENSIONS.map((name) => dimension(name, route[name], options?.[name] ?? [])),
+    narrowed && h("a", { href: linkWith(cleared) }, "Clear filters"),
   );
 }
 

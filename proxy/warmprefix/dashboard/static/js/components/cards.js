@@ -50,10 +50,16 @@ export const noMatch = () => blank("No requests match", "Try a longer period, or
 
 /** `entries` are [class of the swatch, label]. */
 export function legend(entries) {
-  return h("ul.legend", entries.map(([look, label]) => h("li", h(`span.swatch.${look}`), label)));
+  return h(
+    "ul.legend",
+    entries.map(([look, label]) => h("li", h(`span.swatch.${look}`), label)),
+  );
 }
 
 /** `pairs` are [term, value]. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.map(([term, value]) => h("div", h("dt", term), h("dd", figure(value)))));
+  return h(
+    "dl.facts",
+    pairs.map(([term, value]) => h("div", h("dt", term), h("dd", figure(value)))),
+  );
 }

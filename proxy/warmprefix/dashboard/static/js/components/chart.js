@@ -98,7 +98,8 @@ class TimeChart extends HTMLElement {
       ticks: { show: false },
       grid: { stroke: this.#colour("line"), width: 1 },
     };
-    const fitted = (_plot, low, high) => uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true);
+    const fitted = (_plot, low, high) =>
+      uPlot.rangeNum(Math.min(low, 0), Math.max(high, 0), 0.1, true);
     return {
       ...this.#size(),
       ms: 1,

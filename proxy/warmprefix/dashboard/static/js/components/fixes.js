@@ -18,7 +18,10 @@ export function fixList(causes, { brief = false } = {}) {
   if (!causes.items.length) {
     return blank("Nothing to fix", "No loss was traced to a cause in this period.");
   }
-  return h("ol.fixes", causes.items.map((item) => fix(item, causes, brief)));
+  return h(
+    "ol.fixes",
+    causes.items.map((item) => fix(item, causes, brief)),
+  );
 }
 
 function fix(item, causes, brief) {

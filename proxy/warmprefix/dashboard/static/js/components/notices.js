@@ -1,4 +1,4 @@
-// What the page says of its own state: simulated, degraded, failing or empty.
+// What the page says of its own state: degraded, failing or empty.
 
 import { ApiError } from "../api.js";
 import { h } from "../dom.js";
@@ -17,11 +17,9 @@ export function notice(tone, title, ...text) {
 }
 
 export function notices({ summary, error, data }) {
-  const ledger = error ? error.ledger : summary.ledger;
+  const ledger = error?.ledger ?? summary?.ledger;
   return h(
     "div.notices",
-    summary?.simulated &&
-      notice("neutral", "Simulated.", "The proxy is real. The provider and its clients are not."),
     ledger && ledgerNotice(ledger),
     error && data && notice("bad", `${titleOf(error)}.`, "The figures below are out of date."),
   );
@@ -31,7 +29,12 @@ function ledgerNotice({ state, message, dropped }) {
   const gap = dropped ? `These figures leave out ${plural(dropped, "dropped record")}.` : "";
   if (state === "ok") return gap ? notice("warn", "The ledger has a gap.", gap) : null;
   const title = LEDGER_TITLES[state] ?? "The ledger is unavailable.";
-  return notice("bad", title, h("span", message), h("span.more", `Requests are still relayed. ${gap}`));
+  return notice(
+    "bad",
+    title,
+    h("span", message),
+    h("span.more", `Requests are still relayed. ${gap}`),
+  );
 }
 
 function titleOf(error) {
@@ -51,7 +54,7 @@ export function failure(error) {
     "section.card.splash",
     { role: "alert", "data-key": "failure" },
     h("h2", titleOf(error)),
-    h("p", error.message),
+    error.message !== error.ledger?.message && h("p", error.message),
     [400, 404].includes(error.status) && h("a.button", { href: "?" }, "Go to the overview"),
   );
 }

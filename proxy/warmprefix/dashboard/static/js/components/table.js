@@ -12,7 +12,11 @@ export function table({ label, columns, rows, key }) {
   const cell = (column, row) =>
     h(`td.${look(column)}`, { "data-title": column.title }, figure(column.cell(row)));
   const body = rows.map((row) =>
-    h("tr", { "data-key": key?.(row) }, columns.map((column) => cell(column, row))),
+    h(
+      "tr",
+      { "data-key": key?.(row) },
+      columns.map((column) => cell(column, row)),
+    ),
   );
   return h(
     "div.table",

@@ -18,8 +18,8 @@ function pair({ predicted, reported }) {
 function standing({ warning, compared, read_less, read_more }) {
   if (!compared) return badge("Nothing to compare");
   const off = dotted(
-    read_less && `${count(read_less)} read less`,
-    read_more && `${count(read_more)} read more`,
+    read_less && `${count(read_less)} read too little`,
+    read_more && `${count(read_more)} read extra`,
   );
   if (warning) return stacked(badge("Contradicted", "warn"), off);
   return off ? stacked(badge("Some were off"), off) : badge("As predicted", "good");
@@ -30,7 +30,11 @@ const COLUMNS = [
   { title: "Profile", cell: (item) => item.profile },
   { title: "Share of input read from cache", cell: pair },
   numberColumn("Error", "error", points),
-  { title: "Compared", number: true, cell: (item) => `${count(item.compared)} of ${count(item.requests)}` },
+  {
+    title: "Compared",
+    number: true,
+    cell: (item) => `${count(item.compared)} of ${count(item.requests)}`,
+  },
   { title: "Replies", cell: standing },
 ];
 
@@ -51,7 +55,7 @@ export default {
       card(
         {
           title: "Predicted against reported",
-          note: "Each prediction is made before the reply. Errors are in points of the input, and do not cancel out.",
+          note: "Predictions are made before the reply. Errors are in points of the input",
         },
         table({ label: "Calibration", columns: COLUMNS, rows: items, key }),
       ),

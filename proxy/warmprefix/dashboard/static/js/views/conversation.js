@@ -30,9 +30,15 @@ export default {
     return [
       totals(items, scope),
       card(
-        { title: app ?? "Unnamed app", note: dotted(model, upstream, format.shortId(conversation)) },
+        {
+          title: app ?? "Unnamed app",
+          note: dotted(model, upstream, format.shortId(conversation)),
+        },
         promptLegend(),
-        h("ol.turns", items.map((record) => turn(record, longest))),
+        h(
+          "ol.turns",
+          items.map((record) => turn(record, longest)),
+        ),
         pager(next),
       ),
     ];
@@ -58,7 +64,11 @@ function totals(records, scope) {
       tone: lost > 0 ? "bad" : "neutral",
       note: `${plural(changes.length - healed, "break")}, ${count(healed)} healed`,
     },
-    { label: "Saved by the cache", value: money(sum(records, "saved_usd")), note: "Net of cache writes" },
+    {
+      label: "Saved by the cache",
+      value: money(sum(records, "saved_usd")),
+      note: "Net of cache writes",
+    },
     { label: "Cost", value: money(sum(records, "cost_usd")), note: "Input and output" },
   );
 }

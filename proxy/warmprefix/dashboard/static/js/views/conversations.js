@@ -41,7 +41,9 @@ export default {
     const key = (item) => item.conversation;
     return h(
       "div.card",
-      items.length ? table({ label: "Conversations", columns: COLUMNS, rows: items, key }) : noMatch(),
+      items.length
+        ? table({ label: "Conversations", columns: COLUMNS, rows: items, key })
+        : noMatch(),
       pager(next),
     );
   },

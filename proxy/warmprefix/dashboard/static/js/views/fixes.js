@@ -6,6 +6,8 @@ import { numberColumn, pager, table } from "../components/table.js";
 import { h } from "../dom.js";
 import { compact, count, dotted, money } from "../format.js";
 
+const PAGE_SIZE = 10;
+
 const HEALED_COLUMNS = [
   { title: "Change", cell: (item) => stacked(requestsWith(item), placeOf(item)) },
   { title: "App", cell: (item) => item.app },
@@ -19,7 +21,7 @@ export default {
   name: "fixes",
   title: "Fix this first",
 
-  load: (filters, { cursor }) => get("causes", { ...filters, cursor }),
+  load: (filters, { cursor }) => get("causes", { ...filters, cursor, limit: PAGE_SIZE }),
 
   render(causes, summary) {
     if (!summary.requests) return h("div.card", noMatch());
@@ -37,7 +39,10 @@ export default {
       ),
       healed.length > 0 &&
         card(
-          { title: "Healed by warmprefix", note: "Changes that were undone before they cost a miss" },
+          {
+            title: "Healed by warmprefix",
+            note: "Changes that were undone before they cost a miss",
+          },
           table({ label: "Healed changes", columns: HEALED_COLUMNS, rows: healed, key: keyOf }),
         ),
     ];

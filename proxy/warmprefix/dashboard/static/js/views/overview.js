@@ -55,11 +55,17 @@ function reused({ reuse, input_tokens, requests }) {
   };
 }
 
-function lost({ lost_usd, cost_usd, priced_requests, requests }, { lost_tokens }) {
+function inTokens(label, tokens) {
+  return { label, value: `${compact(tokens)} tokens`, note: "No price is known for these models" };
+}
+
+function lost({ lost_usd, cost_usd, priced_requests, requests, reuse }, { lost_tokens }) {
   const label = "Lost to misses";
   if (lost_usd == null) {
-    const value = lost_tokens ? `${compact(lost_tokens)} tokens` : format.UNKNOWN;
-    return { label, value, tone: "bad", note: "These requests have no price or no counts" };
+    if (!lost_tokens && reuse.reported == null) {
+      return { label, value: format.UNKNOWN, note: "Needs a cached count" };
+    }
+    return { ...inTokens(label, lost_tokens ?? 0), tone: lost_tokens ? "bad" : "neutral" };
   }
   const share = ratio(lost_usd, cost_usd);
   const bill = share == null ? null : `${percent(share)} of a ${money(cost_usd)} bill`;
@@ -68,23 +74,26 @@ function lost({ lost_usd, cost_usd, priced_requests, requests }, { lost_tokens }
   return { label, value: money(lost_usd), tone, note: format.dotted(bill, unpriced) };
 }
 
-function saved({ saved_usd, proxy_saved_usd }) {
+function saved({ saved_usd, proxy_saved_usd, cached_tokens }) {
+  const label = "Saved by the cache";
+  if (saved_usd == null && cached_tokens != null) return inTokens(label, cached_tokens);
   const edits =
     proxy_saved_usd < 0
       ? `warmprefix's edits cost ${money(-proxy_saved_usd)}`
       : `${money(proxy_saved_usd)} of it by warmprefix's edits`;
   return {
-    label: "Saved by the cache",
+    label,
     value: money(saved_usd),
     tone: saved_usd < 0 ? "bad" : "neutral",
-    note: proxy_saved_usd == null ? "Needs a price and a cached count" : edits,
+    note: proxy_saved_usd == null ? "Needs a cached count" : edits,
   };
 }
 
 function trust({ prediction_error }, { items }) {
   const compared = items.reduce((sum, item) => sum + item.compared, 0);
   const warnings = items.filter((item) => item.warning).length;
-  let verdict = prediction_error <= RELIABLE_ERROR ? badge("Reliable", "good") : badge("Rough", "warn");
+  let verdict =
+    prediction_error <= RELIABLE_ERROR ? badge("Reliable", "good") : badge("Rough", "warn");
   if (compared < ENOUGH_COMPARED) verdict = badge("Too early");
   if (warnings) verdict = badge(plural(warnings, "warning"), "warn");
   return {
@@ -98,7 +107,8 @@ function trust({ prediction_error }, { items }) {
 function reuseChart({ series, reuse }) {
   const line = (label, look, more) => ({ label, look, ...more });
   const share = (name) => (point) => point.reuse?.[name];
-  const note = `${percent(reuse.shared)} of input was sent before, and ${percent(reuse.predicted)} should have hit`;
+  const [shared, predicted] = [reuse.shared, reuse.predicted].map(percent);
+  const note = `${shared} of the input had been sent before, and ${predicted} was predicted to hit`;
   return card(
     { title: "Reuse over time", note: reuse.basis && note },
     timeChart({
@@ -116,16 +126,27 @@ function reuseChart({ series, reuse }) {
   );
 }
 
+/** A total is unknown until its first known amount. */
+function runningTotals(series) {
+  const totals = { saved_usd: null, lost_usd: null };
+  return series.map((point) => {
+    for (const name of Object.keys(totals)) {
+      if (point[name] != null) totals[name] = (totals[name] ?? 0) + point[name];
+    }
+    return { ...point, ...totals };
+  });
+}
+
 function moneyChart({ series, saved_usd, lost_usd }) {
-  const heading = { title: "Money", note: "Savings are net of what cache writes cost" };
+  const heading = { title: "Money", note: "Running totals. Savings are net of cache writes" };
   if (saved_usd == null && lost_usd == null) {
     return card(heading, blank("Unknown", "No request had both a price and a cached count."));
   }
   return card(
     heading,
     timeChart({
-      label: "Money saved and lost over time",
-      points: series,
+      label: "Money saved and lost so far",
+      points: runningTotals(series),
       lines: [
         { label: "Saved", look: "good", value: (point) => point.saved_usd, filled: true },
         { label: "Lost", look: "bad", value: (point) => point.lost_usd },
@@ -143,7 +164,10 @@ function firstToken({ first_token: { hit, miss } }) {
       "div.measure",
       h("div.ends", h("span", label), h("strong", p50_ms == null ? "Unknown" : duration(p50_ms))),
       meter(ratio(p50_ms, slowest), tone),
-      h("p.note", requests ? `${plural(requests, "request")} · p90 ${duration(p90_ms)}` : "None timed"),
+      h(
+        "p.note",
+        requests ? `${plural(requests, "request")} · p90 ${duration(p90_ms)}` : "None timed",
+      ),
     );
   const factor = ratio(miss.p50_ms, hit.p50_ms);
   return card(
