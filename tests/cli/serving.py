@@ -50,6 +50,10 @@ class Serving:
     def base_urls(self):
         return re.findall(r"base_url +(\S+)", self.banner)
 
+    @property
+    def admin_url(self):
+        return re.search(r"admin +(\S+)", self.banner)[1]
+
     def chat(self, body, route=0):
         """Send a Chat Completions request, and return the open reply."""
         request = urllib.request.Request(

@@ -7,18 +7,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.stage import in_background, running_stage
+from tests.support.browser import OFFLINE
 from tests.support.programs import require
 from warmprefix.cli.service import Service
 from warmprefix.settings import Settings
 
 TABS = ("Overview", "Fix this first", "Conversations", "Calibration", "Requests")
 VIEWS = ("overview", "fixes", "conversations", "conversation", "calibration", "requests")
-OFFLINE = (
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-)
 HOSTILE = "<img src=x onerror=alert(1)>&\"'"
 RULES = "Follow the rules of the house. " * 300
 REFRESH_MS = 5000

@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { badge, blank, card, meter, noMatch, stats } from "../components/cards.js";
+import { badge, blank, card, facts, meter, noMatch, stats } from "../components/cards.js";
 import { timeChart } from "../components/chart.js";
 import { fixList, withCode } from "../components/fixes.js";
 import { h } from "../dom.js";
@@ -39,6 +39,7 @@ export default {
         reuseChart(summary),
       ),
       h("div.columns.three", moneyChart(summary), firstToken(summary), unreported(summary)),
+      totals(summary),
     ];
   },
 };
@@ -200,6 +201,23 @@ function unreported({ unreported: { share, requests, upstreams } }) {
           flag && !advice?.includes(flag) && h("p", h("code", flag)),
         ),
       ),
+    ),
+  );
+}
+
+function totals(summary) {
+  return card(
+    { title: "Tokens", note: "Exact sums of the log" },
+    h(
+      "div.body",
+      facts([
+        ["Input", count(summary.input_tokens)],
+        ["Shared", count(summary.shared_tokens)],
+        ["Predicted", count(summary.predicted_cached_tokens)],
+        ["Read from cache", count(summary.cached_tokens)],
+        ["Written to cache", count(summary.cache_write_tokens)],
+        ["Output", count(summary.output_tokens)],
+      ]),
     ),
   );
 }
