@@ -3,8 +3,9 @@
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
+from warmprefix.record import Shortfall
 from warmprefix.store.ledger.buckets import STEPS, cover
 from warmprefix.store.ledger.protocol import CursorError, Page, Paging, Row, Selection, SumQuery
 from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, TRAFFIC
@@ -47,7 +48,9 @@ class Reader:
         return [dict(zip(names, row, strict=False)) for row in found if row[-1]]
 
     def records(self, selection: Selection, paging: Paging, cause: str | None) -> Page[bytes]:
-        also = "AND :cause IN (cause, shortfall)" if cause else ""
+        column = "shortfall" if cause in get_args(Shortfall) else "cause"
+        # The second test lets SQLite use the column's partial index.
+        also = f"AND {column} = :cause AND {column} != ''" if cause else ""
         return self._lines(self._requests(selection, paging, also, {"cause": label(cause)}))
 
     def conversation(self, name: str, selection: Selection, paging: Paging) -> Page[bytes] | None:

@@ -21,6 +21,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
         " PRIMARY KEY (time, block, slot)) WITHOUT ROWID",
         "CREATE INDEX requests_by_conversation ON requests (conversation)",
     ),
+    (
+        "CREATE INDEX requests_by_cause ON requests (cause) WHERE cause != ''",
+        "CREATE INDEX requests_by_shortfall ON requests (shortfall) WHERE shortfall != ''",
+    ),
 ]
 
 
