@@ -10,6 +10,7 @@ import msgspec
 
 Dialect = Literal["chat", "responses", "messages"]
 Mode = Literal["observe", "repair", "reorder"]
+Arm = Literal["treated", "holdout"]
 Cause = Literal[
     "clock",
     "volatile_id",
@@ -98,6 +99,10 @@ class Record(msgspec.Struct, kw_only=True):
     unanalysed: str | None = None
     conversation: str | None = None
     session: str | None = None
+    # With a holdout: the arm, and what was drawn for it, which is the client's own session if it
+    # names one and otherwise the conversation.
+    arm: Arm | None = None
+    trial: str | None = None
     served_by: str | None = None
     input_tokens: int | None = None
     cached_tokens: int | None = None

@@ -79,6 +79,10 @@ def announce(headers: CIMultiDict[str], record: Record) -> None:
     if record.session:
         session = record.session[:_MAX_ECHOED_CHARS].encode(errors="replace")
         headers["x-warmprefix-session"] = quote(session, safe=_VISIBLE_ASCII)
+    if record.conversation:
+        headers["x-warmprefix-conversation"] = record.conversation
+    if record.arm:
+        headers["x-warmprefix-arm"] = record.arm
     if record.predicted_cached_tokens is not None:
         headers["x-warmprefix-predicted-cached-tokens"] = str(record.predicted_cached_tokens)
     if record.change is not None:

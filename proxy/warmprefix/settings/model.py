@@ -149,6 +149,10 @@ class Settings(BaseModel):
     allow_changes: Annotated[
         Causes, Flag("CAUSE", "A change that reject lets through, such as compaction. Repeatable.")
     ] = ()
+    holdout: Annotated[
+        Annotated[float, Field(ge=0, le=1)],
+        Flag("FRACTION", "The share of conversations to leave unedited, for comparison."),
+    ] = 0
     host: Annotated[Host, Flag("HOST", "Address of the proxy.")] = LOOPBACK
     port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
     admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
