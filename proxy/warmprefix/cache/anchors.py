@@ -7,12 +7,14 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from warmprefix.cache.keys import CONVERSATION_TTL_S, Keys, Kind, Write
-from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.model import MAX_OUTLINED_SYSTEM, Prompt
 from warmprefix.prompt.openings import gist_of
 
 # A predecessor nearly always ends just before the last reply. The two places before that cover
 # requests that failed or went around the proxy.
 _REPLIES_SEARCHED = 3
+# Strangers' histories can be the same up to this many replies.
+_COMMON_REPLIES = 1
 
 
 # A digest, an element and a block.
@@ -93,6 +95,10 @@ class Anchors:
         if self._first_reply:
             self._thread_key = keys.of(Kind.THREAD_ANCHOR, self._history(self._first_reply + 1))
 
+    @property
+    def has_client_id(self) -> bool:
+        return bool(self._scope)
+
     def probes(self) -> list[Probe]:
         """What to look up, the best evidence first."""
         found = []
@@ -103,6 +109,8 @@ class Anchors:
             found.append(self._probe(Kind.EXACT_ANCHOR, self.tip, self.end))
             for rank, position in enumerate(self.replies):
                 found.append(self._probe(Kind.EXACT_ANCHOR, self._exact(position), position))
+                if rank == 0 and (digest := self._masked(position, len(self.replies) - 1)):
+                    found.append(self._probe(Kind.HISTORY_ANCHOR, digest, position))
                 found.append(self._probe(Kind.HISTORY_ANCHOR, self._history(position), position))
                 if rank < 2:
                     for digest in self._messages(position):
@@ -120,6 +128,8 @@ class Anchors:
         keys = [of(Kind.EXACT_ANCHOR, self.tip)]
         if not self._prompt.continues_upstream:
             keys.append(of(Kind.HISTORY_ANCHOR, self._history(self.end)))
+            if digest := self._masked(self.end, len(self.replies)):
+                keys.append(of(Kind.HISTORY_ANCHOR, digest))
             # A side call borrows another conversation's messages, and must not claim them.
             if not is_side_call:
                 keys += [of(Kind.MESSAGE_ANCHOR, digest) for digest in self._messages(self.end)]
@@ -153,6 +163,22 @@ class Anchors:
     def _history(self, position: int) -> bytes:
         history = b"".join(self._cores[self.start : position])
         return xxh3_64_digest(self._app.encode() + history, self._seed)
+
+    def _masked(self, position: int, replies: int) -> bytes | None:
+        """A young history with its system text, apart from that text's times and ids.
+
+        Under a clock the exact anchor never matches, and "Hi" alone does not say whose it was.
+        """
+        if replies > _COMMON_REPLIES:
+            return None
+        prompt = self._prompt
+        outlines = [
+            prompt.outline(i) for i in range(prompt.tools_end, self.start)[:MAX_OUTLINED_SYSTEM]
+        ]
+        if all(outline.shapes == outline.lines for outline in outlines if outline):
+            return None
+        shapes = b"".join(outline.shapes for outline in outlines if outline)
+        return xxh3_64_digest(self._history(position) + shapes, self._seed)
 
     def _messages(self, position: int) -> Iterator[bytes]:
         """The last message, and the last reply or else the first question's gist.

@@ -6,19 +6,18 @@ from warmprefix.cache.compare import changed_settings, common_length
 from warmprefix.cache.finding import (
     Finding,
     first_changed_line,
-    is_shuffle,
-    shapes_of,
     text_finding,
 )
 from warmprefix.cache.history_changes import history_finding, spelled
 from warmprefix.cache.keys import Kind
 from warmprefix.cache.recognise import Predecessor
+from warmprefix.cache.shuffle import description_order, is_shuffled, permutation
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.sketch import Sketch
 
 
-def _tools_finding(old: Sketch, new: Sketch) -> Finding | None:
+def _tools_finding(old: Sketch, new: Sketch, prompt: Prompt) -> Finding | None:
     before, after = old.tools, new.tools
     index = common_length([tool.digest for tool in before], [tool.digest for tool in after])
     if index == len(before) == len(after):
@@ -33,7 +32,9 @@ def _tools_finding(old: Sketch, new: Sketch) -> Finding | None:
     if before[index].name == after[index].name:
         finding.line = first_changed_line(before[index], after[index])
     if Counter(tool.core for tool in before) == Counter(tool.core for tool in after):
-        finding.fixed_by = "reorder"
+        earlier = next(tool for tool in before if tool.core == after[index].core)
+        if earlier.lines == after[index].lines or description_order(prompt, index, earlier):
+            finding.fixed_by = "reorder"
     return finding
 
 
@@ -41,7 +42,7 @@ def _system_outlines(sketch: Sketch) -> list[Outline | None]:
     return [sketch.outlines.get(index) for index in range(sketch.tools_end, sketch.head_end)]
 
 
-def _system_finding(old: Sketch, new: Sketch) -> Finding | None:
+def _system_finding(old: Sketch, new: Sketch, prompt: Prompt) -> Finding | None:
     before, after = old.system, new.system
     place = common_length(spelled(before), spelled(after))
     if place == len(before) == len(after):
@@ -50,9 +51,13 @@ def _system_finding(old: Sketch, new: Sketch) -> Finding | None:
     if place < min(len(before), len(after)) and before[place].loose == after[place].loose:
         return Finding("reserialized", index, fixed_by="repair")
     old_outlines, new_outlines = _system_outlines(old), _system_outlines(new)
-    shuffled = is_shuffle(shapes_of(old_outlines), shapes_of(new_outlines))
     old_outline = old_outlines[place] if place < len(before) else None
     new_outline = new_outlines[place] if place < len(after) else None
+    shuffled = bool(
+        permutation([s.digest for s in before], [s.digest for s in after])
+        or permutation(*([o and o.shapes for o in each] for each in (old_outlines, new_outlines)))
+        or (new_outline and is_shuffled(prompt, index, old_outline))
+    )
     finding = text_finding(index, old_outline, new_outline, shuffled=shuffled)
     finding.is_removal = place == len(after)
     if (place < len(before) and not old_outline) or (place < len(after) and not new_outline):
@@ -61,8 +66,8 @@ def _system_finding(old: Sketch, new: Sketch) -> Finding | None:
     return finding
 
 
-def head_finding(old: Sketch, new: Sketch) -> Finding | None:
-    return _tools_finding(old, new) or _system_finding(old, new)
+def head_finding(old: Sketch, new: Sketch, prompt: Prompt) -> Finding | None:
+    return _tools_finding(old, new, prompt) or _system_finding(old, new, prompt)
 
 
 def diagnose(predecessor: Predecessor, new: Sketch, prompt: Prompt) -> Finding | None:
@@ -72,7 +77,7 @@ def diagnose(predecessor: Predecessor, new: Sketch, prompt: Prompt) -> Finding |
     if old.model != new.model:
         return Finding("model_changed", "model")
     was_summarised = predecessor.kind is Kind.CLIENT_ANCHOR and not prompt.continues_upstream
-    if finding := head_finding(old, new):
+    if finding := head_finding(old, new, prompt):
         outline = new.outlines.get(finding.at) if isinstance(finding.at, int) else None
         shrank = predecessor.position - new.head_end < len(old.history) - 1
         if finding.cause == "section_changed" and shrank and outline and outline.mentions_summary:
@@ -84,4 +89,4 @@ def diagnose(predecessor: Predecessor, new: Sketch, prompt: Prompt) -> Finding |
         return None
     if was_summarised:
         return Finding("compaction", common_length(spelled(old.segments), spelled(new.segments)))
-    return history_finding(old, new, predecessor.position)
+    return history_finding(old, new, prompt, predecessor.position)

@@ -1,11 +1,9 @@
 """A difference between two prompts, and its cause when that lies in a text."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from warmprefix.cache.compare import common_length
-from warmprefix.prompt.outline import Outline, Section, table
+from warmprefix.prompt.outline import Outline, table
 from warmprefix.prompt.segment import MAX_HISTORY_LINES, Segment
 from warmprefix.record import Cause, Mode
 
@@ -21,6 +19,8 @@ class Finding:
     fixed_by: Mode | None = None
     # The system text that stood here is gone, so `at` is the element after it.
     is_removal: bool = False
+    # The keys of the sections that `reorder` would have to move.
+    volatile: tuple[int, ...] = ()
 
 
 def first_changed_line(old: Segment, new: Segment) -> int | None:
@@ -28,24 +28,18 @@ def first_changed_line(old: Segment, new: Segment) -> int | None:
     return None if old.lines == new.lines or line >= MAX_HISTORY_LINES else line
 
 
-def shapes_of(outlines: Iterable[Outline | None]) -> list[int]:
-    """The lines that are not blank, whatever their times and ids."""
-    return [
-        shape
-        for outline in filter(None, outlines)
-        for shape, weight in zip(table(outline.shapes), table(outline.weights), strict=True)
-        if weight
-    ]
-
-
-def is_shuffle(old: list[int], new: list[int]) -> bool:
-    return old != new and Counter(old) == Counter(new)
-
-
-def _is_memory(around: list[Section]) -> bool:
-    # A heading high up may span everything, so only the nearest one speaks for a line.
+def _is_memory(outline: Outline, line: int) -> bool:
+    around = outline.around(line)
+    if any(section.is_stamp for section in around):
+        return False
+    # A heading high up may span everything, and then only the nearest one speaks for a line.
     headings = [section for section in around if section.kind == "heading"]
-    return any(s.is_memory for s in around if s.kind != "heading" or s is headings[0])
+    half = outline.weight_of(0, len(outline.lines)) // 2
+    return any(
+        s.kind != "heading" or s is headings[0] or outline.weight_of(s.start, s.end) < half
+        for s in around
+        if s.is_memory
+    )
 
 
 def _first_unmatched(outline: Outline, other: Outline | None, start: int) -> int | None:
@@ -61,7 +55,7 @@ def _restamp(old: Outline, new: Outline, line: int) -> Cause | None:
     """The cause, if only a time or an id differs in this line."""
     if line >= min(len(table(old.lines)), len(table(new.lines))):
         return None
-    in_memory = _is_memory(new.around(line))
+    in_memory = _is_memory(new, line)
     if table(old.clockless)[line] == table(new.clockless)[line]:
         return "clock" if line in new.timed or not in_memory else None
     if line in new.nonces or (table(old.shapes)[line] == table(new.shapes)[line] and not in_memory):
@@ -74,22 +68,27 @@ def text_finding(
 ) -> Finding:
     """Why a text ahead of the history differs. A missing outline is a text that came or went."""
     line = common_length(table(old.lines), table(new.lines)) if old and new else 0
-    around = [
-        outline.around(changed)
+    unmatched = [
+        (outline, changed)
         for outline, other in ((new, old), (old, new))
         if outline and (changed := _first_unmatched(outline, other, line)) is not None
     ]
-    nearby = around[0] if around else new.around(line) if new else []
+    nearby = (
+        unmatched[0][0].around(unmatched[0][1]) if unmatched else new.around(line) if new else []
+    )
     title = next((section.title for section in nearby if section.title), "")
     finding = Finding("section_changed", index, line, title)
+    if old and new and old.lines == new.lines:
+        # Only the line endings or the blocks differ.
+        finding.line = None
     restamp = _restamp(old, new, line) if old and new else None
-    if shuffled and not (restamp and around):
+    if shuffled and not (restamp and unmatched):
         finding.cause, finding.fixed_by = "section_order", "reorder"
     elif restamp:
         finding.cause = restamp
         finding.fixed_by = "repair" if new and line in new.nonces else None
     elif next((section.tier for section in nearby if section.tier), None) == "clock":
         finding.cause = "clock"
-    elif any(map(_is_memory, around)):
+    elif any(_is_memory(*place) for place in unmatched):
         finding.cause = "memory_changed"
     return finding

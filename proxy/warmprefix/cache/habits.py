@@ -10,6 +10,8 @@ from warmprefix.prompt.outline import Outline
 _MAX_SECTIONS = 32
 # The wrapper around moved text is sent uncached with it.
 _WRAPPER_WEIGHT = 70
+# Until a date has changed twice, a day is taken to hold at least this many requests.
+_REQUESTS_A_DAY = 50
 
 
 class Habit(msgspec.Struct, array_like=True, gc=False):
@@ -22,6 +24,8 @@ class Habit(msgspec.Struct, array_like=True, gc=False):
     changes_between_turns: bool = False
     changes_within_turn: bool = False
     is_moved: bool = False
+    # It serves one conversation, which keeps its own note of it.
+    is_private: bool = False
 
     def rate(self, requests: int) -> float:
         """Changes a request: over the application's life, or since they began if that is more."""
@@ -47,11 +51,12 @@ class Habits(msgspec.Struct, array_like=True):
     ) -> None:
         """Note a change. `within_turn` is None for one between two conversations."""
         if unit.key not in self.sections and len(self.sections) >= _MAX_SECTIONS:
-            idle = next((key for key, habit in self.sections.items() if not habit.is_moved), None)
+            spare = (key for key, h in self.sections.items() if h.is_private or not h.is_moved)
+            idle = next(spare, None)
             if idle is None:
                 return
             del self.sections[idle]
-        habit = self.sections.setdefault(unit.key, Habit(since=requests))
+        habit = self.sections.setdefault(unit.key, Habit(requests, is_private=unit.is_private))
         if within_turn is not None:
             habit.changes_between_turns = True
             habit.changes_within_turn |= within_turn or unit.is_restamp
@@ -60,6 +65,8 @@ class Habits(msgspec.Struct, array_like=True):
             return
         habit.changes, habit.value = habit.changes + 1, unit.value
         rate = habit.rate(requests)
+        if unit.is_daily and habit.changes == 1:
+            rate = min(rate, 1 / _REQUESTS_A_DAY)
         is_habit = unit.is_restamp or unit.is_memory or habit.changes > 1 or rate >= 0.5
         # Moved text is paid for on every request, and a miss only when the text changes.
         pays = rate * (unit.system_behind + history_weight) > unit.weight + _WRAPPER_WEIGHT

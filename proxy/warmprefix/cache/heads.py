@@ -5,6 +5,7 @@ import msgspec
 from warmprefix.cache.compare import system_likeness
 from warmprefix.cache.diagnose import head_finding
 from warmprefix.cache.finding import Finding
+from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import Sketch
 
 _RECENT_HEADS = 6
@@ -46,18 +47,22 @@ unpack_heads = msgspec.msgpack.Decoder(Heads).decode
 
 
 def weight_behind(sketch: Sketch, finding: Finding) -> int:
-    """The head's weight after the line that differs."""
+    """The head's weight behind the difference."""
     assert isinstance(finding.at, int)
     outline = sketch.outlines.get(finding.at) if finding.at < sketch.head_end else None
     if outline is None or finding.line is None:
         return sum(segment.weight for segment in sketch.segments[finding.at : sketch.head_end])
     later = sum(segment.weight for segment in sketch.segments[finding.at + 1 : sketch.head_end])
+    if finding.cause in _SELF_EVIDENT:
+        later += outline.tails.get(finding.line, 0)
     return later + outline.weight_of(finding.line + 1, len(outline.lines))
 
 
-def drift_of(heads: Heads, old: Sketch, new: Sketch, digest: bytes) -> Finding | None:
+def drift_of(
+    heads: Heads, old: Sketch, new: Sketch, prompt: Prompt, digest: bytes
+) -> Finding | None:
     """How this head differs from the last, unless it is one of a few that take turns."""
-    finding = head_finding(old, new)
+    finding = head_finding(old, new, prompt)
     if finding is None or system_likeness(old, new) < _ALIKE:
         return None
     return finding if finding.cause in _ORDERS or digest not in heads.recent else None

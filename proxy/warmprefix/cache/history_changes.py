@@ -6,10 +6,10 @@ from warmprefix.cache.compare import common_length
 from warmprefix.cache.finding import (
     Finding,
     first_changed_line,
-    is_shuffle,
-    shapes_of,
     text_finding,
 )
+from warmprefix.cache.shuffle import is_shuffled
+from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.segment import Segment
 from warmprefix.prompt.sketch import Sketch
@@ -39,14 +39,14 @@ def _is_generated(old: Outline, new: Outline, line: int) -> bool:
     return any(section.is_generated and section.key in keys for section in new.around(line))
 
 
-def _replaced(old: Sketch, new: Sketch, index: int) -> Finding:
+def _replaced(old: Sketch, new: Sketch, prompt: Prompt, index: int) -> Finding:
     """One message stands where another did."""
     before, after = old.segments[index], new.segments[index]
     if before.role != after.role:
         return Finding("history_edited", index)
     old_outline, new_outline = old.outlines.get(index), new.outlines.get(index)
     if old_outline and new_outline:
-        shuffled = is_shuffle(shapes_of([old_outline]), shapes_of([new_outline]))
+        shuffled = is_shuffled(prompt, index, old_outline)
         finding = text_finding(index, old_outline, new_outline, shuffled=shuffled)
         if finding.cause == "section_changed" and not (
             _is_staged(new, index) or _is_generated(old_outline, new_outline, finding.line or 0)
@@ -67,7 +67,30 @@ def _preamble_came_or_went(sketch: Sketch, index: int) -> Finding | None:
     return text_finding(index, None, outline, shuffled=False)
 
 
-def history_finding(old: Sketch, new: Sketch, end: int) -> Finding | None:
+def _is_passing_note(old: Sketch, new: Sketch, index: int, end: int) -> bool:
+    """A message that the client keeps near the end, and takes out again on the next turn."""
+    note = old.segments[index]
+    if note.role not in ("user", "system"):
+        return False
+    return index == len(old.segments) - 1 or any(
+        later.role == note.role
+        and (
+            later.core == note.core
+            or (later.clockless and later.clockless == note.clockless)
+            or (len(note.lines) > 4 and later.lines[:4] == note.lines[:4])
+        )
+        for later in new.segments[max(index, end - 1) :]
+    )
+
+
+def _is_memory_again(old: Outline | None, new: Outline | None) -> bool:
+    if old is None or new is None:
+        return False
+    keys = {section.key for section in old.sections if section.is_memory}
+    return any(section.key in keys for section in new.sections)
+
+
+def history_finding(old: Sketch, new: Sketch, prompt: Prompt, end: int) -> Finding | None:
     """The heads are equal, and `end` is where the old history should stop in the new prompt."""
     index = common_length(spelled(old.segments), spelled(new.segments))
     if index >= len(old.segments) or index >= len(new.segments):
@@ -91,6 +114,8 @@ def history_finding(old: Sketch, new: Sketch, end: int) -> Finding | None:
             added, dropped = place, at
             break
 
+    if (added, dropped) == (0, 1) and _is_passing_note(old, new, index, end):
+        return Finding("history_edited", index)
     if (added, dropped) in ((0, 1), (1, 0)) and (
         finding := _preamble_came_or_went(new if added else old, index)
     ):
@@ -102,10 +127,10 @@ def history_finding(old: Sketch, new: Sketch, end: int) -> Finding | None:
         has_moved = dropped == 1 and not at_start and old_cores[0] in new_cores
         is_window = at_start or dropped > 2 or (index <= old.head_end + 2 and not has_moved)
         return Finding("history_truncated" if is_window else "history_edited", index)
-    if dropped > added and added <= 2 and dropped >= 2:
-        outline = new.outlines.get(index)
+    outline = new.outlines.get(index)
+    if dropped > added and added <= 2 and not _is_memory_again(old.outlines.get(index), outline):
         is_summary = (outline and outline.mentions_summary) or after.weight > _NOTICE_WEIGHT
         return Finding("compaction" if is_summary else "history_truncated", index)
     if added and not dropped:
         return Finding("history_edited", index)
-    return _replaced(old, new, index)
+    return _replaced(old, new, prompt, index)

@@ -28,7 +28,7 @@ def running_reuse(previous: Turn, *, was_reusable: bool) -> float:
 class Payoff:
     """Counters per application, and a balance per tenant for applications that have none."""
 
-    def __init__(self, keys: Keys, app: bytes, model: bytes) -> None:
+    def __init__(self, keys: Keys, app: bytes, model: bytes, *, may_move: bool) -> None:
         def key(scope: bytes, name: bytes) -> bytes:
             return keys.of(Kind.COUNTER, scope + name)
 
@@ -36,6 +36,10 @@ class Payoff:
         self._continued = [key(app, b"continued%d" % depth) for depth in range(_EARLY_TURNS)]
         self._balances = [(key(scope, b"net"), key(scope, b"since")) for scope in (app, model)]
         self.keys = [*self._begun, *self._continued, *self._balances[0], *self._balances[1]]
+        # Of the tenant's young conversations with moved text: how many there were, and went on.
+        self._bets = (key(model, b"moved"), key(model, b"moved on"))
+        if may_move:
+            self.keys += self._bets
         self.values: Mapping[bytes, bytes] = {}
 
     def _count(self, key: bytes) -> int:
@@ -47,6 +51,19 @@ class Payoff:
             return reuse > _WORTHWHILE_ODDS
         odds = self._count(self._continued[depth]) / (self._count(self._begun[depth]) + 1)
         return odds > _WORTHWHILE_ODDS
+
+    def may_continue(self, depth: int) -> bool:
+        """Whether nothing yet says that a young conversation with moved text ends here."""
+        if depth >= _EARLY_TURNS:
+            return True
+        made, won = map(self._count, self._bets)
+        is_new_app = self._count(self._begun[depth]) < _EARLY_TURNS
+        return is_new_app and (won + 1) / (made + 1) > _WORTHWHILE_ODDS
+
+    def move_counts(self, depth: int, *, was_reusable: bool) -> list[Count]:
+        made, won = self._bets
+        keys = [made] * (depth < _EARLY_TURNS) + [won] * (was_reusable and depth <= _EARLY_TURNS)
+        return [Count(key, 1, CONVERSATION_TTL_S) for key in keys]
 
     def is_losing(self, tokens: int, rules: CacheRules, now: float) -> bool:
         """Whether markers have cost more than they saved, with time enough to have been read."""

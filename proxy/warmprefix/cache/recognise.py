@@ -11,13 +11,16 @@ from warmprefix.cache.echo import echo_at
 from warmprefix.cache.keys import Kind
 from warmprefix.cache.snapshot import Snapshot, unpack_snapshot
 from warmprefix.prompt.model import Prompt
-from warmprefix.prompt.segment import Segment
+from warmprefix.prompt.segment import Segment, text_of
 from warmprefix.prompt.sketch import Sketch, sketch_of, unpack_sketch
+from warmprefix.prompt.summaries import mentions_summary, summarises_a_conversation
 
 # Each one costs a snapshot in the second read.
 _MAX_CANDIDATES = 4
 # Below this likeness, two system texts were written for different jobs.
 _UNLIKE = 0.3
+# A summary stands among the first messages of the history.
+_SUMMARY_PLACES = 8
 # These anchors are shared by unrelated requests too, so the snapshot must bear them out.
 _NEED_PROOF = (Kind.MESSAGE_ANCHOR, Kind.CLIENT_ANCHOR)
 
@@ -106,12 +109,27 @@ def _history_follows(old: Sequence[Segment], new: Sequence[Segment]) -> bool:
     return 2 * shared > len(before)
 
 
-def _is_summary_of(old: Sketch, new: Sketch) -> bool:
-    summarised = any(
-        outline and outline.mentions_summary and outline not in old.outlines.values()
-        for outline in new.outlines.values()
-    )
-    return summarised and len(new.history) < len(old.history) and not _is_opening(old.history)
+def _is_summary(prompt: Prompt, index: int) -> bool:
+    item, following = prompt.item(index), prompt.elements[index + 1 : index + 2]
+    if item.role == "user" and item.content is None:
+        # The Responses API's own compaction item.
+        return True
+    # A new question may speak of a summary too, but nothing follows it.
+    is_staged = bool(following) and item.role == "user"
+    return (mentions_summary if is_staged else summarises_a_conversation)(text_of(item))
+
+
+def _is_summary_of(old: Sketch, new: Sketch, prompt: Prompt) -> bool:
+    if len(new.history) >= len(old.history) or _is_opening(old.history):
+        return False
+    known = {segment.core for segment in old.segments}
+    # The main instructions may speak of summaries, and differ by no more than a clock.
+    start = new.tools_end + bool(new.system and old.system)
+    places = range(start, min(len(new.segments), new.head_end + _SUMMARY_PLACES))
+    before, after = (sketch.outlines.get(sketch.tools_end) for sketch in (old, new))
+    if new.system and before and after and after.mentions_summary > before.mentions_summary:
+        return True
+    return any(new.segments[i].core not in known and _is_summary(prompt, i) for i in places)
 
 
 def _is_other_job(old: Sketch, new: Sketch) -> bool:
@@ -124,14 +142,18 @@ def _is_other_job(old: Sketch, new: Sketch) -> bool:
     return bool(old.tools) != bool(new.tools) or 0 < 2 * small < large
 
 
-def _follows(candidate: Predecessor, prompt: Prompt, new: Sketch, reply: bytes | None) -> bool:
+def _follows(
+    candidate: Predecessor, prompt: Prompt, anchors: Anchors, new: Sketch, reply: bytes | None
+) -> bool:
     old = candidate.client
     if old is None:
         return False
     if candidate.kind is Kind.CLIENT_ANCHOR:
-        return prompt.continues_upstream or _is_summary_of(old, new)
+        return prompt.continues_upstream or _is_summary_of(old, new, prompt)
     history = new.segments[new.head_end : candidate.position]
     if _history_follows(old.history, history):
+        return True
+    if anchors.has_client_id and [s.core for s in history] == [s.core for s in old.history[-1:]]:
         return True
     # A window too short to overlap by two messages still holds the reply that we saw.
     return bool(reply) and reply == echo_at(prompt, candidate.position)
@@ -156,7 +178,7 @@ def recognise(
         if candidate.kind not in _NEED_PROOF:
             return Recognition(candidate)
         new = sketch_of(prompt)
-        if _follows(candidate, prompt, new, reply):
+        if _follows(candidate, prompt, anchors, new, reply):
             if not (candidate.client and _is_other_job(candidate.client, new)):
                 return Recognition(candidate)
             is_side_call = True

@@ -1,5 +1,6 @@
 """Finds the smallest labelled sections that hold all of a change, so that they can be moved."""
 
+from array import array
 from collections import Counter
 from dataclasses import dataclass
 
@@ -28,6 +29,10 @@ class Volatile:
     # Only its times or ids changed.
     is_restamp: bool
     is_memory: bool
+    # Only a date changed, which it does once a day at most.
+    is_daily: bool
+    # Its key holds in one conversation alone.
+    is_private: bool
 
 
 @dataclass(slots=True)
@@ -37,6 +42,7 @@ class _Text:
     outline: Outline
     changed: set[int]
     restamped: set[int]
+    redated: set[int]
     other_keys: set[int]
     # No section may take more than this, or the instructions themselves would move.
     max_weight: int
@@ -71,17 +77,35 @@ class _Text:
         for section in self.outline.around(line):
             if self.is_movable(section) and (unit is None or self._needs(unit, section)):
                 unit = section
-        if unit and unit.is_nested and line not in self.restamped:
-            return None
-        return unit
+        return None if unit and unit.is_dependent and not unit.is_stamp else unit
 
     def _needs(self, inner: Section, outer: Section) -> bool:
-        label = self.outline.weight_of(outer.start, outer.start + 1)
-        holds_nothing_else = self.weigh(outer) - label <= self.weigh(inner)
-        if outer.kind in ("tag", "fence") or outer.is_memory:
+        if outer.kind in ("tag", "fence"):
             return True
-        return (
-            outer.is_named and outer.kind != "message" and (inner.is_nested or holds_nothing_else)
+        if outer.start == inner.start and inner.kind == "paragraph":
+            return False
+        if outer.is_memory and not inner.is_stamp:
+            return True
+        body = self.outline.weight_of(outer.start + 1, outer.end)
+        holds_nothing_else = outer.start < inner.start and body == self.weigh(inner)
+        needs_label = inner.is_dependent or holds_nothing_else
+        return outer.is_named and outer.kind != "message" and needs_label
+
+    def describe(self, unit: Section, system_behind: int) -> Volatile:
+        outline, lines = self.outline, table(self.outline.lines)
+        changed = self.changed.intersection(range(unit.start, unit.end))
+        is_daily = changed <= self.redated
+        key = outline.own_key(unit) if self.is_question else unit.key
+        telling = sorted(changed) if is_daily else range(unit.start, unit.end)
+        return Volatile(
+            key,
+            self.weigh(unit),
+            system_behind + outline.weight_of(unit.end, len(outline.lines)),
+            xxh3_64_intdigest(array("I", [lines[number] for number in telling])),
+            is_restamp=changed <= self.restamped,
+            is_memory=unit.is_memory,
+            is_daily=is_daily,
+            is_private=key != unit.key,
         )
 
 
@@ -101,6 +125,7 @@ def _texts(own: Sketch, other: Sketch, *, with_preamble: bool) -> list[tuple[int
     theirs = outlines(other).values()
     unmatched = Counter(line for outline in theirs for line in table(outline.lines))
     shapes = {shape for outline in theirs for shape in table(outline.shapes)}
+    clockless = {shape for outline in theirs for shape in table(outline.clockless)}
     keys = {section.key for outline in theirs for section in outline.sections}
     system_weight = sum(segment.weight for segment in own.system)
     question = max((i for i in own.outlines if own.segments[i].role == "user"), default=None)
@@ -112,10 +137,14 @@ def _texts(own: Sketch, other: Sketch, *, with_preamble: bool) -> list[tuple[int
             if unmatched[line] < 0 and table(outline.weights)[number]:
                 changed.add(number)
         restamped = {number for number in changed if table(outline.shapes)[number] in shapes}
+        redated = {n for n in restamped if table(outline.clockless)[n] in clockless}
+        redated.difference_update(outline.timed)
         limit = outline.weight_of(0, len(outline.lines))
         if index < own.head_end:
             limit = max(system_weight // 2, _ONE_LINE_WEIGHT)
-        texts.append((index, _Text(outline, changed, restamped, keys, limit, index == question)))
+        texts.append(
+            (index, _Text(outline, changed, restamped, redated, keys, limit, index == question))
+        )
     return texts
 
 
@@ -137,14 +166,7 @@ def _units(sketch: Sketch, texts: list[tuple[int, _Text]]) -> tuple[list[Volatil
                 return list(found.values()), False
             covered_to = unit.end
             later = sum(s.weight for s in sketch.segments[index + 1 : sketch.head_end])
-            found[unit.key] = Volatile(
-                unit.key,
-                text.weigh(unit),
-                later + outline.weight_of(unit.end, len(outline.lines)),
-                xxh3_64_intdigest(outline.lines[4 * unit.start : 4 * unit.end]),
-                text.changed.intersection(range(unit.start, unit.end)) <= text.restamped,
-                unit.is_memory,
-            )
+            found[unit.key] = text.describe(unit, later)
     return list(found.values()), True
 
 
@@ -153,6 +175,10 @@ def volatile_sections(
 ) -> tuple[list[Volatile], bool]:
     """What to move to keep the text ahead of the history still, and whether that is enough."""
     with_preamble = same_conversation and _preamble_holds_still(old, new)
-    now, now_covered = _units(new, _texts(new, old, with_preamble=with_preamble))
-    gone, gone_covered = _units(old, _texts(old, new, with_preamble=with_preamble))
-    return list({unit.key: unit for unit in (*gone, *now)}.values()), now_covered and gone_covered
+    current = _texts(new, old, with_preamble=with_preamble)
+    earlier = _texts(old, new, with_preamble=with_preamble)
+    (now, now_covered), (gone, gone_covered) = _units(new, current), _units(old, earlier)
+    # No move helps lines that only changed places, or a text too long to have an outline.
+    is_seen = any(text.changed for _, text in (*current, *earlier))
+    units = list({unit.key: unit for unit in (*gone, *now)}.values())
+    return units, is_seen and now_covered and gone_covered

@@ -69,7 +69,9 @@ class Analysis:
         self._scale_key = keys.of(Kind.SCALE, model)
         self._refused_key = keys.of(Kind.REFUSED_EDITS, model)
         self._load_keys = [keys.of(Kind.COUNTER, b"%b%d" % (app, m)) for m in (minute, minute - 1)]
-        self._payoff = Payoff(keys, app, model) if self._may_mark else None
+        self._payoff = (
+            Payoff(keys, app, model, may_move=mode == "reorder") if self._may_mark else None
+        )
         self._warning_key = keys.of(Kind.WARNED, app) if self._defeats_stickiness() else None
 
     def first_keys(self) -> list[bytes]:
@@ -184,8 +186,9 @@ class Analysis:
         in_time = self._call.now - turn.time <= self._rules.lifetime_s
         reusable = in_time and (self._extends or self._prompt.continues_upstream)
         reuse = running_reuse(turn, was_reusable=reusable)
+        beyond_help = not in_time or (turn.edited and not reusable)
         return Conversation(
-            turn.conversation, session, turn.cache_key, turn.depth + 1, reuse, reusable
+            turn.conversation, session, turn.cache_key, turn.depth + 1, reuse, reusable, beyond_help
         )
 
     def _outlook(
@@ -200,6 +203,8 @@ class Analysis:
             now=now,
             conversation=conversation.name,
             will_continue=payoff.will_continue(conversation.depth, conversation.reuse),
+            may_continue=not conversation.is_beyond_help
+            and payoff.may_continue(conversation.depth),
             trusts_own=conversation.depth >= 2,
             opening_was_shared=shared_at is not None and now - shared_at <= rules.lifetime_s,
             is_losing=payoff.is_losing(scale.tokens_in(self._chain.weight), rules, now),
@@ -220,6 +225,8 @@ class Analysis:
             if not recognition.is_repeat:
                 depth, was_reusable = conversation.depth, conversation.was_reusable
                 changes += payoff.request_counts(depth, was_reusable=was_reusable)
+                if draft.ahead_of_moved:
+                    changes += payoff.move_counts(depth, was_reusable=was_reusable)
         apply_edits(draft, ENVELOPE_EDITS)
         if self._warning_key and self._warning_key not in self._first:
             log.warning(_UNSTICKY, app=self._app)
@@ -255,11 +262,16 @@ class Analysis:
             decision.predecessor = predecessor.turn.request
         if difference:
             decision.predecessor = difference.request
-            lost = decision.tokens_lost(difference.weight, difference.lost_weight)
+            lost = decision.tokens_lost(difference.earlier.weight, difference.lost_weight)
             held = self._extends if predecessor else self._comparison.has_the_usual_head(sent)
             edited = sent.edited_places or (predecessor and predecessor.turn.edited)
             decision.change = change_of(
-                difference.finding, prompt, draft, lost, healed=bool(edited and held)
+                difference.finding,
+                prompt,
+                draft,
+                lost,
+                healed=bool(edited and held),
+                earlier=difference.earlier,
             )
         elif misplaced and predecessor is None:
             finding = misplaced[0][1]

@@ -39,8 +39,8 @@ class Difference:
     finding: Finding
     # The id of the request that it differs from.
     request: str | None
-    # The weight of that request, and how much of it lay behind the difference.
-    weight: int
+    earlier: Sketch
+    # How much of that request lay behind the difference.
     lost_weight: int
 
 
@@ -102,7 +102,7 @@ class Comparison:
         shared = shared_weight(old, new, prompt.grammar)
         if finding.cause == "reserialized" and isinstance(finding.at, int):
             shared = sum(segment.weight for segment in old.segments[: finding.at])
-        return Difference(finding, predecessor.turn.request, old.weight, old.weight - shared)
+        return Difference(finding, predecessor.turn.request, old, old.weight - shared)
 
     def with_application(self) -> Difference | None:
         """One-shot requests have no predecessor, yet a clock on top ruins them too."""
@@ -113,7 +113,7 @@ class Comparison:
         finding = None
         if digest != heads.recent[0]:
             old, new = unpack_sketch(heads.client), sketch_of(self._prompt)
-            finding = recent_heads.drift_of(heads, old, new, digest)
+            finding = recent_heads.drift_of(heads, old, new, self._prompt, digest)
         self._next_heads = heads.after(call.id, call.now, digest, finding.cause if finding else "")
         if finding is None:
             return None
@@ -124,7 +124,7 @@ class Comparison:
         if not recent_heads.is_costly(old, new, finding):
             return None
         lost = recent_heads.weight_behind(new, finding)
-        return Difference(finding, heads.request, old.weight, lost)
+        return Difference(finding, heads.request, old, lost)
 
     def has_the_usual_head(self, sent: Prompt) -> bool:
         """Whether the head that goes upstream is the one that the last new conversation sent."""
@@ -162,6 +162,7 @@ class Comparison:
         is_ahead = finding.at in new.outlines or finding.at in old.outlines
         if finding.cause in _MOVABLE_CAUSES and is_enough and is_ahead:
             finding.fixed_by = finding.fixed_by or "reorder"
+            finding.volatile = tuple(unit.key for unit in units)
         if self._mode == "reorder":
             requests = int(self.values.get(self._requests_key, 0))
             history = sum(segment.weight for segment in new.history) if same_conversation else 0

@@ -37,6 +37,8 @@ class Conversation(NamedTuple):
     reuse: float = 0.0
     # This request came in time to read all that its predecessor left.
     was_reusable: bool = False
+    # It came too late for that, or parted from its predecessor although that was edited.
+    is_beyond_help: bool = False
 
 
 @dataclass(slots=True, kw_only=True)

@@ -1,13 +1,18 @@
 """Puts a diagnosis into the record's words."""
 
 from warmprefix.advice import CAUSE_ADVICE
+from warmprefix.cache.breakpoints import has_markers
 from warmprefix.cache.finding import Finding
 from warmprefix.prompt.elements import Place
 from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.sketch import Sketch
 from warmprefix.record import Change
 from warmprefix.settings import Settings
 from warmprefix.stabilise.draft import Draft
-from warmprefix.stabilise.move_sections import obstacle_to_moving
+from warmprefix.stabilise.history_spelling import restore_spelling
+from warmprefix.stabilise.line_order import restore_section_order
+from warmprefix.stabilise.move_sections import move_sections, obstacle_to_moving
+from warmprefix.stabilise.tool_order import restore_tool_order
 
 _TOOL_CAUSES = ("tool_order", "tool_schema_order", "tools_changed")
 _TEXT_CAUSES = ("clock", "volatile_id", "memory_changed", "section_changed")
@@ -26,8 +31,35 @@ def _where(prompt: Prompt, finding: Finding) -> str:
     return prompt.where(finding.at, place)
 
 
+def _can_be_fixed(finding: Finding, client: Prompt, draft: Draft, earlier: Sketch | None) -> bool:
+    """Tries the edit on a copy, where the diagnosis alone cannot tell that it would work."""
+    rules, index = draft.rules, finding.at
+    trial = Draft(client.copy(), draft.mode, rules, may_mark=not rules.markers_opt_in)
+    trial.first_seen, trial.learned = earlier, dict.fromkeys(finding.volatile, False)
+    if finding.cause in _TEXT_CAUSES and finding.fixed_by == "reorder":
+        is_in_doubt = draft.notes or has_markers(client)
+        return move_sections(trial) if is_in_doubt else not obstacle_to_moving(trial)
+    if earlier is None or not isinstance(index, int):
+        return True
+    if finding.cause == "reserialized":
+        restore_spelling(trial)
+        old, new = earlier.segments[index], trial.prompt.elements[index].segment
+        return (old.digest, old.is_string) == (new.digest, new.is_string)
+    if finding.cause == "tool_order" and has_markers(client):
+        return restore_tool_order(trial)
+    if finding.cause == "section_order" and has_markers(client):
+        return restore_section_order(trial)
+    return True
+
+
 def change_of(
-    finding: Finding, client: Prompt, draft: Draft, lost_tokens: int, *, healed: bool
+    finding: Finding,
+    client: Prompt,
+    draft: Draft,
+    lost_tokens: int,
+    *,
+    healed: bool,
+    earlier: Sketch | None = None,
 ) -> Change:
     fixed_by = finding.fixed_by
     if draft.rules.binds_thinking:
@@ -36,9 +68,8 @@ def change_of(
         fixed_by = None
     elif healed:
         fixed_by = fixed_by or draft.mode
-    elif fixed_by == "reorder" and finding.cause in _TEXT_CAUSES:
-        unedited = Draft(client, draft.mode, draft.rules, may_mark=not draft.rules.markers_opt_in)
-        fixed_by = None if obstacle_to_moving(unedited) else fixed_by
+    elif fixed_by and not _can_be_fixed(finding, client, draft, earlier):
+        fixed_by = None
     return Change(
         cause=finding.cause,
         where=_where(client, finding),

@@ -20,6 +20,7 @@ _ROLES: dict[str, Role] = {
     "model": "assistant",
     "tool": "tool",
     "function": "tool",
+    "ipython": "tool",
 }
 
 

@@ -63,4 +63,5 @@ GRAMMAR = Grammar(
         "extra_key",
         "user_id",
     ),
+    history_settings=("tool_choice",),
 )

@@ -6,12 +6,15 @@ compared, and never reach a prompt.
 
 import re
 
+CLOCK, ID = b"\x01", b"\x02"
+
 _MONTH = rb"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = rb"\d{1,2}(?:st|nd|rd|th)?"
 _TIME = (
     rb"\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:(?: |\xe2\x80\xaf)?[ap]\.?m\b\.?)?"
     rb"(?:z\b| ?[+-]\d\d:?\d\d)?(?: (?:utc|gmt|bst|[cew]es?t|[ecmp][sd]t)\b(?:[+-]\d{1,2})?)?"
 )
+_OTHER_TIME = rb"\d{1,2}(?: ?[ap]\.?m\b\.?|h\d\d|(?:\.\d\d)? uhr)"
 _CLOCK = re.compile(
     rb"(?<![a-z0-9])(?:"
     + b"|".join(
@@ -19,17 +22,39 @@ _CLOCK = re.compile(
             rb"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:t" + _TIME + rb")?",
             rb"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}|\d{1,2}/\d{1,2}/\d\d",
             rb"20\d{6}t\d{4,6}z?",
-            "\\d{4}年\\d{1,2}月\\d{1,2}日".encode(),
+            rb"20[2-9]\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?![_-]\w)",
             _TIME,
+            _OTHER_TIME,
+            # A day, a month in any language, and a year.
+            rb"\d{1,2}(?:\.|er)? (?:de )?[a-z\x80-\xff]{3,20}\.? (?:de )?20\d\d",
             _DAY + rb"\.?[ -](?:of )?" + _MONTH + rb"(?:,?[ -]\d{4})?",
             _MONTH + rb" {1,2}" + _DAY + rb"(?:,? \d{4})?",
             _MONTH + rb" \d{4}",
-            rb"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?",
-            # Unix time, in seconds or milliseconds.
-            rb"1[6-9]\d{8}(?:\d{3})?(?:\.\d{1,9})?",
+            rb"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+            rb"(?: (?:morning|afternoon|evening|night))?",
+            # Unix time, in anything from seconds to nanoseconds.
+            rb"1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?",
         )
     )
     + rb")(?![a-z0-9])",
+    re.IGNORECASE,
+)
+_EASTERN_TIME = r"\d{1,2}(?:時|时|点|시) ?\d{1,2}(?:分|분)(?: ?\d{1,2}(?:秒|초))?"
+_EASTERN_CLOCK = re.compile(
+    (
+        r"\d{4}(?:年|년) ?\d{1,2}(?:月|월) ?\d{1,2}(?:日|일)|"
+        + _EASTERN_TIME
+        + "|(?:星期|周)(?:一|二|三|四|五|六|日|天)"
+        + "|(?:月|火|水|木|金|土|日)曜日|(?:월|화|수|목|금|토|일)요일"
+    ).encode()
+)
+# Only looked for in a line that has a date.
+_OTHER_WEEKDAY = re.compile(
+    r"\b(?:(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch"
+    r"|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
+    r"|lunes|martes|miércoles|jueves|viernes|sábado|domingo"
+    r"|(?:lune|marte|mercole|giove|vener)dì|sabato|domenica"
+    r"|(?:segunda|terça|quarta|quinta|sexta)-feira)(?![a-z])".encode(),
     re.IGNORECASE,
 )
 _ID = re.compile(
@@ -37,31 +62,50 @@ _ID = re.compile(
     rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     rb"|(?=[a-f]{0,64}\d)[0-9a-f]{6,128}"
     rb"|(?=[a-z]{0,64}\d)[a-z0-9]{12,128}"
+    rb"|(?<=[a-z]_)(?=[a-z]{0,64}\d)[a-z0-9]{8,11}"
     rb")(?![a-z0-9])",
     re.IGNORECASE,
 )
 _LABELLED_ID = re.compile(
     rb"((?:(?<![A-Za-z])(?i:id|uuid|nonce|trace|request|session|run)|(?<=[a-z])Id)"
-    rb"""["']?(?: ?[:=] ?| #|>)["']?)[\w.-]{1,128}"""
+    rb"""["'*]{0,2}(?: ?[:=]\*{0,2} ?| #|>)["'`]?)[\w.-]{1,128}"""
 )
 _DIGIT = re.compile(rb"\d")
 _LOOKS_TIMED = re.compile(rb"\d(?::\d\d|\d\d\d[-/]\d|/\d\d?/\d|, 20\d\d)")
-_TIME_OF_DAY = re.compile(rb"\d:\d\d")
+_TIME_OF_DAY = re.compile(
+    rb"(?i)\d:\d\d|\dt\d{4}|1[6-9]\d{8}|%b|%b" % (_OTHER_TIME, _EASTERN_TIME.encode())
+)
+_QUANTITY = re.compile(rb"(?i)balance|total|amount|\bcount|price|cost|tokens|budget|score|\$")
+_STAMP = re.compile(
+    rb"(?i)[\s*<-]{0,40}(?:the )?(?:today|current[ _](?:system )?(?:date|time)"
+    rb"|(?:conversation|session) start|(?:session|request|trace|run)[ _-]?id)"
+)
 # Claude Code opens its system text with this line of telemetry.
 BILLING_HEADER = b"x-anthropic-billing-header:"
 
 
 def without_clock(text: bytes) -> bytes:
-    if _DIGIT.search(text) or b"day" in text:
-        return _CLOCK.sub(b"\x01", text)
-    return text
+    if not (_DIGIT.search(text) or b"day" in text):
+        return text
+    masked = _CLOCK.sub(CLOCK, text if text.isascii() else _EASTERN_CLOCK.sub(CLOCK, text))
+    return text if masked == text else _OTHER_WEEKDAY.sub(CLOCK, masked)
 
 
 def without_ids(text: bytes) -> bytes:
     if text.startswith(BILLING_HEADER):
         return BILLING_HEADER
-    text = _LABELLED_ID.sub(b"\\1\x02", text)
-    return _ID.sub(b"\x02", text) if _DIGIT.search(text) else text
+    text = _LABELLED_ID.sub(b"\\1" + ID, text)
+    return _ID.sub(_unless_quantity, text) if _DIGIT.search(text) else text
+
+
+def _unless_quantity(match: re.Match[bytes]) -> bytes:
+    before = match.string[max(0, match.start() - 24) : match.start()]
+    return match[0] if match[0].isdigit() and _QUANTITY.search(before) else ID
+
+
+def is_stamp(line: bytes) -> bool:
+    """Whether a line opens by naming the present time, or the request in hand."""
+    return _STAMP.match(line) is not None
 
 
 def looks_timed(text: bytes) -> bool:

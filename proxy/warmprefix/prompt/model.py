@@ -18,6 +18,15 @@ MAX_SEGMENTS = 120_000
 # Messages between the system text and the first reply, such as memory, that are outlined.
 MAX_PREAMBLE = 6
 MAX_OUTLINED_SYSTEM = 32
+# To spell a default out changes nothing.
+_DEFAULTS: dict[str, object] = {
+    "parallel_tool_calls": True,
+    "thinking": {"type": "disabled"},
+    "response_format": {"type": "text"},
+    "text": {"format": {"type": "text"}},
+    "service_tier": "default",
+    "verbosity": "medium",
+}
 
 
 @dataclass(slots=True)
@@ -152,9 +161,9 @@ def _items(raw: Raw | None) -> tuple[list[Json], bool]:
     return list(splice.split_array(raw)), False
 
 
-def _setting_digest(raw: Raw, seed: int) -> bytes | None:
+def _setting_digest(name: str, raw: Raw, seed: int) -> bytes | None:
     value = msgspec.json.decode(raw)
-    if value is None or value == "auto" or value == {"type": "auto"}:
+    if value in (None, "auto", {"type": "auto"}, _DEFAULTS.get(name)):
         return None
     # A schema's property order reaches the model. The order of a few options does not.
     if isinstance(value, dict):
@@ -173,15 +182,18 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
     if len(tools) + len(system) + len(history) > MAX_SEGMENTS:
         raise Unreadable("too_many_segments")
     strings: dict[Place, bool] = {"system": system_is_string, "history": history_is_string}
+    model = msgspec.json.decode(fields.get("model", b"null"), type=str | None) or ""
+    # Only Claude's cache keeps the history apart by its settings.
+    splits_history = grammar.dialect == "messages" or "claude" in model.lower()
     return Prompt(
         analyser,
         body,
         fields,
-        model=msgspec.json.decode(fields.get("model", b"null"), type=str | None) or "",
+        model=model,
         settings={
             name: digest
-            for name in grammar.settings + grammar.history_settings
-            if name in fields and (digest := _setting_digest(fields[name], analyser.seed))
+            for name in grammar.settings + (grammar.history_settings if splits_history else ())
+            if name in fields and (digest := _setting_digest(name, fields[name], analyser.seed))
         },
         raws=tools + system + history,
         elements=analyser.elements(tools, "tools")

@@ -5,11 +5,14 @@ import re
 from xxhash import xxh3_64_digest
 
 from warmprefix.prompt import masks
+from warmprefix.prompt.lines import is_fragment, is_label, label_of
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.segment import text_of
 
 _OPENING_BYTES = 64
 _SEARCHED_BYTES = 8192
+# A line this long is prose, even if it holds a clock.
+_PROSE_BYTES = 256
 _TAG = re.compile(rb"<([A-Za-z][\w-]{0,60})>")
 
 
@@ -24,13 +27,24 @@ def _outside_tags(text: bytes) -> bytes:
     return b"".join((*kept, text[position:]))
 
 
+def _steady_start(line: bytes) -> bytes:
+    """Nothing for a line such as a clock or "User: Ann", which is no mark of an application."""
+    if is_fragment(line) and label_of(line) and not is_label(line):
+        return b""
+    start = line[:_OPENING_BYTES]
+    if masks.without_ids(masks.without_clock(start)) == start:
+        return start
+    if len(line) < _PROSE_BYTES:
+        return b""
+    return masks.without_ids(masks.without_clock(line[:_PROSE_BYTES]))[:_OPENING_BYTES]
+
+
 def _digests(prompt: Prompt, index: int) -> tuple[bytes, bytes]:
     element = prompt.elements[index]
     if element.openings is None:
         text, seed = text_of(prompt.item(index)), prompt.analyser.seed
         lines = (line.strip() for line in text[:_SEARCHED_BYTES].split(b"\n"))
-        starts = (line[:_OPENING_BYTES] for line in lines if line)
-        opening = next((x for x in starts if masks.without_ids(masks.without_clock(x)) == x), b"")
+        opening = next(filter(None, map(_steady_start, lines)), b"")
         gist = b""
         if element.role == "user":
             # Its two ends tell questions apart as well as all of it would.
@@ -44,7 +58,7 @@ def _digests(prompt: Prompt, index: int) -> tuple[bytes, bytes]:
 
 
 def opening_of(prompt: Prompt) -> bytes:
-    """The start of the first line of system text that holds no time or id."""
+    """The start of the first line of system text that is more than a time, id or field."""
     indexes = range(prompt.tools_end, prompt.head_end)
     return next((digest for index in indexes if (digest := _digests(prompt, index)[0])), b"")
 

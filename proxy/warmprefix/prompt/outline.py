@@ -10,29 +10,29 @@ from xxhash import xxh3_64_intdigest
 
 from warmprefix.prompt import masks
 from warmprefix.prompt.blocks import Item
-from warmprefix.prompt.sections import (
+from warmprefix.prompt.lines import (
+    FENCES,
     MAX_SENTENCE_LINES,
-    Kind,
-    Span,
-    find_spans,
-    is_nested,
+    is_label,
     label_of,
+    leans_on_neighbours,
     sentence_around,
 )
-from warmprefix.prompt.segment import hash_lines, text_of, weigh
+from warmprefix.prompt.sections import Kind, Span, find_spans
+from warmprefix.prompt.segment import bare_lines, hash_lines, text_of, weigh
+from warmprefix.prompt.summaries import mentions_summary
 from warmprefix.settings.sections import NonceRule, SectionRule, Tier, compile_pattern
 
 # Longer text is still hashed and compared, but not cut into sections.
 MAX_OUTLINE_LINES = 5000
 MAX_OUTLINE_BYTES = 512 * 1024
+_LONG_LINE_BYTES = 400
 
 _MEMORY = re.compile(
-    rb"(?i)memor(?:y|ies)(?![_ -]metadata)|recall|remember|(?:user|known)[_ ](?:facts|prefer)"
+    rb"(?i)memor(?:y|ies)(?![_ -]metadata)|recall| remember|remembered"
+    rb"|(?:user|known)[_ ](?:facts|prefer)|(?:know|known|facts) about th(?:e|is) user"
 )
 _GENERATED = re.compile(rb"(?i)reminder|context|env|info")
-_SUMMARY = re.compile(
-    rb"(?i)summar|compact|condensed|recap|(?:previous|earlier|prior) conversation|so far"
-)
 
 
 class Section(msgspec.Struct, array_like=True, gc=False):
@@ -46,8 +46,10 @@ class Section(msgspec.Struct, array_like=True, gc=False):
     is_memory: bool = False
     # Its label says that a program wrote it.
     is_generated: bool = False
-    # A list item or indented line.
-    is_nested: bool = False
+    # A list item, a bare value or the like, which needs the lines around it.
+    is_dependent: bool = False
+    # A line that says by itself what the time is, or which request this is.
+    is_stamp: bool = False
     # A heading or tag of system text. No other text is kept.
     title: str = ""
     # From the rule that names it, if any.
@@ -72,9 +74,17 @@ class Outline(msgspec.Struct, array_like=True):
     # Smallest first, so the first that holds a line is its innermost.
     sections: list[Section]
     mentions_summary: bool
+    # For each long line with a time or id, the weight of the text behind the last of them.
+    tails: dict[int, int]
 
     def around(self, line: int) -> list[Section]:
         return [section for section in self.sections if section.start <= line < section.end]
+
+    def own_key(self, section: Section) -> int:
+        """A key that holds in this text alone, unless a program plainly wrote the section."""
+        if section.kind == "tag" or section.is_stamp:
+            return section.key
+        return section.key ^ xxh3_64_intdigest(self.shapes)
 
     def weight_of(self, start: int, end: int) -> int:
         return sum(table(self.weights)[start:end])
@@ -110,7 +120,7 @@ def _line_spans(
         label = label_of(shapes[number]) or (shapes[number] if shapes[number] != line else b"")
         if rule:
             spans.append((Span("line", number, number + 1, label), rule))
-        elif label and number not in skipped and not line.rstrip().endswith(b":"):
+        elif label and number not in skipped and not is_label(line):
             start, end = sentence_around(lines, number)
             if end - start <= MAX_SENTENCE_LINES:
                 spans.append((Span("line", start, end, label), None))
@@ -138,13 +148,17 @@ def _block_spans(
     return _line_spans(lines, shapes, skipped, rules) + named
 
 
-def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: Item) -> Section:
+def _section(
+    span: Span, rule: SectionRule | None, lines: list[bytes], key: int, item: Item
+) -> Section:
+    line = lines[span.start]
     # A paragraph or message with no label is keyed by its first line, which is no name.
-    is_named = span.kind in ("heading", "tag") or bool(label_of(line))
-    is_named |= span.kind == "paragraph" and line.startswith(b"#")
+    is_named = span.kind in ("heading", "tag") or span.is_labelled
+    is_named |= span.kind != "paragraph" and bool(label_of(line))
     # Markup that opens a message names only its own section, unless the message is staged whole.
     is_named |= span.kind == "message" and item.role == "user" and line[:1] in b"#<"
     name = span.label[:100] if is_named else b""
+    is_stamp = span.kind == "line" and span.end - span.start == 1 and masks.is_stamp(line)
     is_title = item.role == "system" and span.kind in ("heading", "tag")
     return Section(
         span.kind,
@@ -154,7 +168,8 @@ def _section(span: Span, rule: SectionRule | None, line: bytes, key: int, item: 
         is_named=is_named,
         is_memory=rule.tier == "memory" if rule else bool(_MEMORY.search(name)),
         is_generated=span.kind == "tag" and bool(_GENERATED.search(name)),
-        is_nested=span.kind == "line" and is_nested(line),
+        is_dependent=span.kind == "line" and leans_on_neighbours(lines, span.start, span.end),
+        is_stamp=is_stamp,
         title=name.partition(b":")[0][:60].decode(errors="ignore") if is_title else "",
         tier=rule.tier if rule else None,
         moves=bool(rule and rule.moves),
@@ -175,7 +190,46 @@ def _nonce_lines(item: Item, text: bytes, nonces: Sequence[NonceRule]) -> list[i
         compile_pattern(f"(?m){rule.line}").search(text) for rule in nonces
     ):
         return []
-    return [number for number, line in enumerate(text.split(b"\n")) if nonce_spans(line, nonces)]
+    lines = bare_lines(text)
+    return [n for n, x in enumerate(lines) if nonce_spans(x, nonces) and not _is_quoted(lines, n)]
+
+
+def _is_quoted(lines: list[bytes], number: int) -> bool:
+    """A billing line that the instructions introduce is an example for the model."""
+    above = lines[number - 1] if number else b""
+    is_introduced = is_label(above) or above.startswith(FENCES)
+    return is_introduced and lines[number].startswith(masks.BILLING_HEADER)
+
+
+def _labels(spans: list[Span], shapes: list[bytes], item: Item) -> list[bytes]:
+    """Each span's label, and which of that label it is."""
+    names = [
+        b"%b %b %b"
+        % (
+            item.role.encode(),
+            span.kind.encode(),
+            (
+                shapes[span.start].partition(b":")[0] if span.kind == "heading" else span.label
+            ).strip(),
+        )
+        for span in spans
+    ]
+    totals, seen = Counter(names), Counter[bytes]()
+    labels = []
+    for span, name in zip(spans, names, strict=True):
+        seen[name] += 1
+        # Once a namesake comes or goes, a line's place among them no longer says which it is.
+        total = totals[name] if span.kind in ("line", "paragraph") else 0
+        labels.append(b"%b %d %d" % (name, seen[name], total))
+    return labels
+
+
+def _tails(lines: list[bytes], shapes: list[bytes]) -> dict[int, int]:
+    return {
+        number: weigh(shape[max(shape.rfind(masks.CLOCK), shape.rfind(masks.ID)) + 1 :])
+        for number, shape in enumerate(shapes)
+        if len(shape) > _LONG_LINE_BYTES and shape != lines[number]
+    }
 
 
 def build_outline(
@@ -184,12 +238,11 @@ def build_outline(
     text = text_of(item)
     if len(text) > MAX_OUTLINE_BYTES or text.count(b"\n") >= MAX_OUTLINE_LINES:
         return None
-    lines = text.split(b"\n")
+    lines = bare_lines(text)
     clockless = [masks.without_clock(line) for line in lines]
     shapes = [masks.without_ids(line) for line in clockless]
 
-    sections = []
-    seen: Counter[bytes] = Counter()
+    found = []
     start = 0
     for block in item.blocks:
         if block.kind != "text":
@@ -198,14 +251,13 @@ def build_outline(
         for span, rule in _block_spans(lines[start:end], shapes[start:end], rules):
             span.start += start
             span.end += start
-            label = span.label
-            if span.kind == "heading":
-                label = shapes[span.start].partition(b":")[0]
-            label = b"%b %b %b" % (item.role.encode(), span.kind.encode(), label.strip())
-            seen[label] += 1
-            key = xxh3_64_intdigest(label + b" %d" % seen[label], seed)
-            sections.append(_section(span, rule, lines[span.start], key, item))
+            found.append((span, rule))
         start = end
+    labels = _labels([span for span, _ in found], shapes, item)
+    sections = [
+        _section(span, rule, lines, xxh3_64_intdigest(label, seed), item)
+        for (span, rule), label in zip(found, labels, strict=True)
+    ]
     sections.sort(key=lambda section: section.end - section.start)
 
     return Outline(
@@ -216,5 +268,6 @@ def build_outline(
         timed=[n for n, x in enumerate(lines) if x != clockless[n] and masks.has_time_of_day(x)],
         nonces=_nonce_lines(item, text, nonces),
         sections=sections,
-        mentions_summary=bool(_SUMMARY.search(text[:400])),
+        mentions_summary=mentions_summary(text),
+        tails=_tails(lines, shapes),
     )

@@ -75,14 +75,18 @@ def as_parts(prompt: Prompt, index: int) -> bool:
 def as_string(prompt: Prompt, index: int) -> bool:
     """Turn content that is one plain text part into a string."""
     item, raw = prompt.item(index), prompt.raw(index)
-    if not item.content or item.is_string:
+    is_whole_field = prompt.place(index) == "system" and len(prompt.original["system"]) == 1
+    if item.is_string or not (item.content or is_whole_field):
         return False
-    parts = msgspec.json.decode(content := splice.get(raw, item.content))
+    content = splice.get(raw, item.content) if item.content else b"[%b]" % raw
+    parts = msgspec.json.decode(content)
     if not isinstance(parts, list) or len(parts) != 1 or not isinstance(parts[0], dict):
         return False
     if {key for key, value in parts[0].items() if value} != {"type", "text"}:
         return False
-    prompt.put(index, splice.replace(raw, item.content, splice.get(content, (0, "text"))))
+    prompt.put(index, splice.replace(raw, item.content or (), splice.get(content, (0, "text"))))
+    if is_whole_field:
+        prompt.strings |= {"system"}
     return True
 
 

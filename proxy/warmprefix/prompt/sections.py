@@ -4,20 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from warmprefix.prompt import lines as forms
+
 Kind = Literal["message", "heading", "tag", "fence", "paragraph", "line"]
 
-MAX_SENTENCE_LINES = 6
-
-_HEADING = re.compile(rb" {0,3}(#{1,6})[ \t]+(\S.{0,200})")
-_OPENING_TAG = re.compile(rb"\s{0,40}<([A-Za-z][\w.:-]{0,60})(?:\s[^<>]{0,300})?(?<!/)>")
 _CLOSING_TAG = re.compile(rb"</([A-Za-z][\w.:-]{0,60})>\s{0,8}\Z")
-_LABEL = re.compile(
-    rb"\s{0,40}(?:[-*] )?([^\s:][^:.!?]{0,60}(?:\.\w[^:.!? ]{0,60}){0,3}):\**(?:\s|\Z)"
-)
-_BRACKETED = re.compile(rb"\[([^\]]{1,60})\]\s*\Z|={2,10} ?([^=]{1,60}?) ?={2,10}\s*\Z")
-_BULLET = re.compile(rb"\s|[-*+] |\d{1,3}[.)] ")
-_BARE_VALUE = re.compile(rb"\$?\d|[A-Z][a-z]{2,5}day\b")
-_FENCES = (b"```", b"~~~")
 
 
 @dataclass(slots=True)
@@ -29,48 +20,8 @@ class Span:
     end: int
     label: bytes
     level: int = 0
-
-
-def label_of(line: bytes) -> bytes:
-    """The "Key" of a "Key: value", "[Key]" or "== Key ==" line, else nothing."""
-    match = _LABEL.match(line) or _BRACKETED.match(line)
-    return match[match.lastindex or 0] if match else b""
-
-
-def is_nested(line: bytes) -> bool:
-    """An indented line or a list item, which may mean little away from its list."""
-    return _BULLET.match(line) is not None
-
-
-def _is_markup(line: bytes) -> bool:
-    return line.lstrip()[:1] in (b"", b"#", b"<", b"`", b"~")
-
-
-def _runs_on(line: bytes, following: bytes) -> bool:
-    """Whether a sentence goes on from one line into the next."""
-    line = line.rstrip()
-    if _is_markup(line) or _is_markup(following) or line.endswith((b".", b"!", b"?", b":")):
-        return False
-    first = following.lstrip()
-    if is_nested(first) or label_of(following):
-        return False
-    if label_of(line) or is_nested(line):
-        return len(line) >= 50 and first[:1].islower()
-    return line[-1:].islower() or line.endswith(b",") or first[:1].islower()
-
-
-def sentence_around(lines: list[bytes], number: int) -> tuple[int, int]:
-    """The lines that a line's sentence is wrapped over. The search stops just past the limit."""
-    start, end = number, number + 1
-    while start and end - start <= MAX_SENTENCE_LINES and _runs_on(lines[start - 1], lines[start]):
-        start -= 1
-    while (
-        end < len(lines)
-        and end - start <= MAX_SENTENCE_LINES
-        and _runs_on(lines[end - 1], lines[end])
-    ):
-        end += 1
-    return start, end
+    # A paragraph whose first line names the rest.
+    is_labelled: bool = False
 
 
 def _trimmed(span: Span, end: int, lines: list[bytes]) -> Span:
@@ -88,7 +39,7 @@ def _fences_and_tags(lines: list[bytes]) -> tuple[list[Span], set[int]]:
     fence: int | None = None
     for number, line in enumerate(lines):
         stripped = line.lstrip()
-        if stripped.startswith(_FENCES) and stripped.count(stripped[:3]) == 1:
+        if stripped.startswith(forms.FENCES) and stripped.count(stripped[:3]) == 1:
             if fence is None:
                 fence = number
             else:
@@ -96,7 +47,7 @@ def _fences_and_tags(lines: list[bytes]) -> tuple[list[Span], set[int]]:
                 fenced.update(range(fence, number + 1))
                 fence = None
         elif fence is None and b"<" in line:
-            if opening := _OPENING_TAG.match(line):
+            if opening := forms.OPENING_TAG.match(line):
                 open_tags.setdefault(opening[1], []).append(number)
             closing = _CLOSING_TAG.search(line[-80:])
             if closing and (starts := open_tags.get(closing[1])):
@@ -118,7 +69,7 @@ def _headings(lines: list[bytes], tags: list[Span], fenced: set[int]) -> list[Sp
             spans += [_trimmed(span, number, lines) for span in scopes.pop()[1]]
         if number in starts:
             scopes.append((starts[number].end - 1, []))
-        elif b"#" in line[:4] and number not in fenced and (match := _HEADING.match(line)):
+        elif b"#" in line[:4] and number not in fenced and (match := forms.HEADING.match(line)):
             unclosed = scopes[-1][1]
             while unclosed and unclosed[-1].level >= len(match[1]):
                 spans.append(_trimmed(unclosed.pop(), number, lines))
@@ -134,8 +85,53 @@ def _paragraphs(lines: list[bytes], markup: list[Span], fenced: set[int]) -> lis
     for number, line in enumerate([*lines, b""]):
         if number not in fenced and (number in breaks or not line.strip()):
             if number - start > 1:
-                spans.append(Span("paragraph", start, number, label_of(lines[start])))
+                first, rest = lines[start], lines[start + 1 : number]
+                introduces = not forms.is_nested(first) and all(map(forms.is_nested, rest))
+                is_labelled = forms.is_label(first) or (introduces and len(first) > 3)
+                label = forms.label_of(first)
+                spans.append(Span("paragraph", start, number, label, is_labelled=is_labelled))
             start = number + 1
+    return spans
+
+
+def _end_of_entries(lines: list[bytes], label: int) -> int | None:
+    """Where the list or the bare value under a label ends, if it has one."""
+    end = label + 1
+    if end < len(lines) and not lines[end].strip():
+        end += 1
+    if end >= len(lines) or not lines[end].strip():
+        return None
+    if not (forms.is_nested(lines[end]) or forms.is_value(lines[end])):
+        return None
+    end += 1
+    while end < len(lines) and forms.continues_a_list(lines[end]):
+        end += 1
+    return end
+
+
+def _entries(lines: list[bytes], headings: list[Span], fenced: set[int]) -> list[Span]:
+    """Each label with its list or value, without the text that follows them."""
+    by_start = {span.start: span for span in headings}
+    spans: list[Span] = []
+    for number, line in enumerate(lines):
+        heading = by_start.get(number)
+        if not (heading or forms.is_label(line)) or number in fenced or forms.is_nested(line):
+            continue
+        if spans and number < spans[-1].end:
+            continue
+        end = _end_of_entries(lines, number)
+        if end is None:
+            continue
+        if heading:
+            following = next((x for x in lines[end : min(end + 2, heading.end)] if x.strip()), b"#")
+            if (
+                following.startswith(b"#")
+                or forms.is_nested(following)
+                or forms.is_label(following)
+            ):
+                continue
+        label = heading.label if heading else forms.label_of(line)
+        spans.append(Span("paragraph", number, end, label, is_labelled=True))
     return spans
 
 
@@ -143,13 +139,8 @@ def find_spans(lines: list[bytes]) -> tuple[list[Span], set[int]]:
     """Every span of several lines that a text's markup gives, and its fenced lines."""
     spans, fenced = _fences_and_tags(lines)
     headings = _headings(lines, [span for span in spans if span.kind == "tag"], fenced)
-    # A bare value under a heading needs that heading, even if other text follows them.
-    values = [
-        Span("paragraph", span.start, span.start + 2, span.label)
-        for span in headings
-        if span.end - span.start > 2
-        and _BARE_VALUE.match(lines[span.start + 1])
-        and not lines[span.start + 2].strip()
-    ]
     spans += headings
-    return spans + values + _paragraphs(lines, spans, fenced), fenced
+    entries = _entries(lines, headings, fenced)
+    starts = {span.start for span in entries}
+    paragraphs = [span for span in _paragraphs(lines, spans, fenced) if span.start not in starts]
+    return spans + entries + paragraphs, fenced

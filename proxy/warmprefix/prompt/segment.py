@@ -69,12 +69,19 @@ def hash_lines(lines: list[bytes], seed: int) -> bytes:
     return array("I", map(xxh32_intdigest, lines, repeat(seed & 0xFFFFFFFF))).tobytes()
 
 
+def bare_lines(text: bytes) -> list[bytes]:
+    """A text's lines, whichever way they end."""
+    return text.replace(b"\r\n", b"\n").split(b"\n")
+
+
 def text_of(item: Item) -> bytes:
     return b"\n".join(block.data for block in item.blocks if block.kind == "text")
 
 
 def embedded_json(block: Block) -> Any:
     """The object or array that a block's data spells, else None."""
+    if block.kind == "call" and not block.data:
+        return {}
     if (
         block.kind in ("call", "result", "text")
         and block.path is not None
@@ -113,10 +120,15 @@ def hash_item(item: Item, seed: int) -> Hashed:
         if (value := embedded_json(block)) is not None:
             order = bytearray()
             canonical = msgspec.json.encode(spelling.sorted_form(value, order))
+            if b".0" in canonical:
+                canonical = spelling.without_zero_fractions(canonical)
             spelled.append((xxh3_64_digest(block.data, seed), bytes(order)))
         exact.update(header + block.data)
         loose.update(header + canonical)
-        if block.kind != "reasoning":
+        if item.role == "assistant" and canonical.startswith(b"<think>"):
+            _, closing, answer = canonical.partition(b"</think>")
+            canonical = answer.lstrip() if closing else canonical
+        if block.kind != "reasoning" and (canonical or not block.data):
             core.update(header + canonical)
         if block.kind in ("text", "result"):
             visible.append(block.data)
@@ -192,11 +204,11 @@ def hash_tool(tool: Any, seed: int) -> Hashed:
     loose = xxh3_64_digest(msgspec.json.encode(canonical), seed)
     lines = []
     if isinstance(description := named.get("description"), str):
-        lines = description.encode().split(b"\n")
+        lines = bare_lines(description.encode())
         holder = (
             canonical.get("function") or canonical.get("custom") if named is not bare else canonical
         )
-        holder["description"] = sorted(description.split("\n"))
+        holder["description"] = sorted(line.decode() for line in lines)
     digest = xxh3_64_digest(text, seed)
     segment = Segment(
         role="definition",

@@ -1,6 +1,7 @@
 """The order of a JSON value's keys, held apart from the keys themselves."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,13 @@ decode = msgspec.json.Decoder(float_hook=lambda digits: msgspec.Raw(digits.encod
 _MAX_RANKED = 256
 # Schema lists that mean the same in any order, and that clients build from sets.
 _UNORDERED_LISTS = ("required", "enum")
+_WHOLE_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*+")|(?<=\d)\.0+(?=[,\]}])')
+_HTML_CHARACTER = re.compile(rb"[<>&]")
+
+
+def without_zero_fractions(compact: bytes) -> bytes:
+    """JavaScript writes 1.0 as 1."""
+    return _WHOLE_NUMBER.sub(rb"\1", compact)
 
 
 def _is_set(key: str, value: Any) -> bool:
@@ -69,8 +77,7 @@ def restored(value: Any, order: Iterator[int], *, schema: bool = False) -> Any:
     return result
 
 
-def spellings(value: Any) -> Iterator[bytes]:
-    """The ways in which common serialisers and models write a value, likeliest first."""
+def _layouts(value: Any) -> Iterator[bytes]:
     compact = msgspec.json.encode(value)
     yield compact
     yield msgspec.json.format(compact, indent=0)
@@ -78,5 +85,17 @@ def spellings(value: Any) -> Iterator[bytes]:
     for ascii_only in (True, False):
         for separators in ((", ", ": "), (",", ":"), (",", ": "), (", ", ":")):
             yield json.dumps(plain, separators=separators, ensure_ascii=ascii_only).encode()
-        for indent in (2, 4, 1, "\t"):
+        for indent in (2, 4, 1, "\t", 0):
             yield json.dumps(plain, indent=indent, ensure_ascii=ascii_only).encode()
+        padded = json.dumps(plain, indent=0, ensure_ascii=ascii_only)
+        yield padded.replace("\n", " ").encode()
+        yield padded.replace("[\n", "[").replace("\n]", "]").replace("\n", " ").encode()
+
+
+def spellings(value: Any) -> Iterator[bytes]:
+    """The ways in which common serialisers and models write a value, likeliest first."""
+    for text in _layouts(value):
+        yield from (text, text + b"\n", text + b" ")
+        # As PHP and Go escape.
+        yield text.replace(b"/", rb"\/")
+        yield _HTML_CHARACTER.sub(lambda match: rb"\u%04x" % match[0][0], text)

@@ -25,6 +25,8 @@ class Outlook:
     conversation: str
     # Its next request will probably come in time, and extend this one.
     will_continue: bool
+    # Nothing speaks against that, if the text that broke its prefix has been moved.
+    may_continue: bool
     # It has run long enough for what its own requests share to be worth writing.
     trusts_own: bool
     # A recent request had the same opening of the system text.

@@ -4,6 +4,8 @@ had they never been there."""
 from dataclasses import dataclass
 from itertools import groupby
 
+import msgspec
+
 from warmprefix.prompt import rewrite, splice
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline, table
@@ -33,8 +35,10 @@ def volatile_lines(
                 for line in lines:
                     chosen.pop(line, None)
                 pinned.update(lines if section.pinned else ())
-        elif section.key in learned:
-            chosen.update(dict.fromkeys(lines, learned[section.key]))
+        elif (
+            learned and (key := outline.own_key(section) if is_question else section.key) in learned
+        ):
+            chosen.update(dict.fromkeys(lines, learned[key]))
     return {line: frozen for line, frozen in chosen.items() if line not in pinned}
 
 
@@ -53,11 +57,15 @@ def _remainder(lines: list[bytes], blank: list[bool], moving: list[bool]) -> lis
     return kept + gaps[-1] if kept else []
 
 
+def _names_the_wrapper(section: Moved) -> bool:
+    return "moved_context" in msgspec.json.decode(rewrite.join_lines(section.lines)).lower()
+
+
 def take_out(
     prompt: Prompt, index: int, chosen: dict[int, bool], *, may_empty: bool
 ) -> list[Moved]:
-    """Remove the chosen lines from one element. Nothing moves if that would lose a marker, or
-    empty a message that the template needs."""
+    """Remove the chosen lines from one element. Nothing moves if that would lose a marker,
+    empty a message that the template needs, or let the text close its own wrapper."""
     outline, item, raw = prompt.outline(index), prompt.item(index), prompt.raw(index)
     assert outline is not None
     blank = [not weight for weight in table(outline.weights)]
@@ -77,6 +85,8 @@ def take_out(
         else:
             emptied.append(path)
 
+    if any(_names_the_wrapper(section) for section in moved):
+        return []
     if any(block.path in emptied and block.marker is not None for block in item.blocks):
         return []
     if len(emptied) == len(item.blocks):

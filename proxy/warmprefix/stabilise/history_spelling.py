@@ -3,11 +3,11 @@
 import msgspec
 from xxhash import xxh3_64_digest
 
+from warmprefix.cache.shuffle import pair_up
 from warmprefix.prompt import rewrite, spelling, splice
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.segment import Segment, embedded_json
 from warmprefix.stabilise.draft import Draft
-from warmprefix.stabilise.restoring import pair_up
 
 
 def _restore_json(prompt: Prompt, index: int, old: Segment) -> bool:

@@ -1,11 +1,24 @@
 """Puts shuffled lines and sections back in the order first seen."""
 
+import re
+
+from warmprefix.cache.shuffle import description_order, permutation, text_order
 from warmprefix.prompt import rewrite, splice
 from warmprefix.prompt.model import Prompt
-from warmprefix.prompt.outline import table
 from warmprefix.prompt.sketch import Sketch
 from warmprefix.stabilise.draft import Draft
-from warmprefix.stabilise.restoring import permutation, rearrange
+from warmprefix.stabilise.restoring import rearrange
+
+_RETURN = re.compile(rb"(?<!\\)(?:\\\\)*(\\r|\\u000[dD])\Z")
+
+
+def _reordered(lines: list[bytes], order: list[int]) -> bytes:
+    """The lines as a JSON string. The last has no line ending, so it trades with its successor."""
+    result, last = [lines[number] for number in order], max(order)
+    if order[-1] != last and (ending := _RETURN.search(result[-1][-64:])):
+        result[-1] = result[-1].removesuffix(ending[1])
+        result[order.index(last)] += ending[1]
+    return rewrite.join_lines(result)
 
 
 def restore_description_order(draft: Draft) -> bool:
@@ -15,34 +28,24 @@ def restore_description_order(draft: Draft) -> bool:
     first_seen = {tool.core: tool for tool in draft.first_seen.tools}
     for index, element in enumerate(prompt.elements[: prompt.tools_end]):
         old = first_seen.get(element.core)
-        if old and (order := permutation(table(old.lines), table(element.segment.lines))):
+        if old and (order := description_order(prompt, index, old)):
             raw = prompt.raw(index)
             members = splice.split_object(raw)
             path = (*(key for key in ("function", "custom") if key in members), "description")
             lines = rewrite.split_lines(splice.get(raw, path))
-            prompt.put(
-                index, splice.replace(raw, path, rewrite.join_lines([lines[n] for n in order]))
-            )
+            prompt.put(index, splice.replace(raw, path, _reordered(lines, order)))
             edited = True
     return edited
 
 
 def _restore_lines(prompt: Prompt, index: int, old: Sketch) -> bool:
-    before, after = (
-        old.outlines.get(index - prompt.tools_end + old.tools_end),
-        prompt.outline(index),
-    )
-    order = permutation(table(before.lines), table(after.lines)) if before and after else None
-    if order is None:
+    orders = text_order(prompt, index, old.outlines.get(index - prompt.tools_end + old.tools_end))
+    if orders is None:
         return False
-    raw, start = prompt.raw(index), 0
-    for path, lines in rewrite.text_blocks(prompt, index):
-        sources = [number - start for number in order[start : start + len(lines)]]
-        # A line never crosses into another block.
-        if sorted(sources) != list(range(len(lines))):
-            return False
-        raw = splice.replace(raw, path, rewrite.join_lines([lines[n] for n in sources]))
-        start += len(lines)
+    raw, blocks = prompt.raw(index), rewrite.text_blocks(prompt, index)
+    lines = [line for _, block in blocks for line in block]
+    for (path, _), order in zip(blocks, orders, strict=True):
+        raw = splice.replace(raw, path, _reordered(lines, order))
     prompt.put(index, raw)
     return True
 
@@ -55,8 +58,7 @@ def restore_section_order(draft: Draft) -> bool:
     in_one_field = prompt.history_field_start in (prompt.tools_end, prompt.head_end)
     order = permutation([segment.digest for segment in old.system], [e.digest for e in system])
     if order and in_one_field:
-        rearrange(prompt, prompt.tools_end, order)
-        return True
+        return rearrange(prompt, prompt.tools_end, order)
     # The newest message is the user's own, in whatever order it comes.
     indexes = [index for index in prompt.outlined if index < len(prompt.elements) - 1]
     return sum(_restore_lines(prompt, index, old) for index in indexes) > 0

@@ -55,7 +55,9 @@ def _tail(draft: Draft, outlook: Outlook) -> list[Point]:
     """Where the next request of the conversation will stop matching this one."""
     chain = outlook.chain
     if ends := draft.stable_ends(chain):
-        return ends
+        # An implicit breakpoint writes the prompt anyway, so there the marker is free.
+        is_likely_read = outlook.will_continue or outlook.may_continue
+        return ends if is_likely_read or draft.rules.implicit_breakpoint else []
     if not outlook.will_continue or draft.rules.implicit_breakpoint:
         return []
     indexes = range(len(chain.prompt.elements))[: -_TAIL_ELEMENTS - 1 : -1]

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from warmprefix.cache.breakpoints import automatic_marker, has_markers
 from warmprefix.prompt import rewrite
+from warmprefix.prompt.blocks import Item
 from warmprefix.prompt.model import Prompt
 from warmprefix.stabilise.draft import Draft
 from warmprefix.stabilise.extraction import Moved, take_out, volatile_lines
@@ -14,14 +15,21 @@ def _last(prompt: Prompt, *roles: str) -> int | None:
     return next((i for i in indexes if prompt.elements[i].role in roles), None)
 
 
+def _is_users_turn(item: Item) -> bool:
+    """A turn with no content, or in a role that is not known, is no place for more text."""
+    if item.content is None:
+        return True
+    return item.label.split()[:1] == ["user"] and bool(item.blocks or item.is_string)
+
+
 def obstacle_to_moving(draft: Draft) -> str | None:
     prompt, rules = draft.prompt, draft.rules
     if prompt.grammar.dialect == "responses" and (
         prompt.value("store") is not False or prompt.continues_upstream
     ):
         return "the response is stored, so stale copies of moved text would pile up upstream"
-    newest = _last(prompt, "user", "tool")
-    if newest is None or _last(prompt, "user") is None:
+    question, newest = _last(prompt, "user"), _last(prompt, "user", "tool")
+    if newest is None or question is None or not _is_users_turn(prompt.item(question)):
         return "there is no user turn to move text into"
     if rules.matching != "breakpoint":
         return None
@@ -49,7 +57,8 @@ def _attach(draft: Draft, index: int, moved: list[Moved]) -> None:
     prompt = draft.prompt
     draft.ahead_of_moved.append((index, prompt.elements[index]))
     lines = _wrapped(moved)
-    if prompt.elements[index].role == "tool" and prompt.grammar.dialect != "messages":
+    is_result = prompt.elements[index].role == "tool" and prompt.grammar.dialect != "messages"
+    if is_result or prompt.item(index).content is None:
         prompt.put(index, prompt.raws[index], rewrite.user_message(rewrite.join_lines(lines)))
         return
     if draft.rules.matching == "breakpoint":
@@ -95,7 +104,13 @@ def move_sections(draft: Draft) -> bool:
         return False
     moved: list[Moved] = []
     for index in reversed(chosen):
-        moved[:0] = take_out(prompt, index, chosen[index], may_empty=index != first_question)
+        taken = take_out(prompt, index, chosen[index], may_empty=index != first_question)
+        if not taken:
+            draft.notes.append(
+                f"a section of {prompt.where(index)} stayed: it holds the client's cache marker,"
+                " all of the question, or the wrapper's own tag"
+            )
+        moved[:0] = taken
     if moved:
         _place(draft, moved)
     return bool(moved)

@@ -1,8 +1,6 @@
 """What the edits that restore an earlier order have in common. They never sort."""
 
-from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import msgspec
 
@@ -10,34 +8,30 @@ from warmprefix.prompt import spelling, splice
 from warmprefix.prompt.blocks import MARKER_KEYS
 from warmprefix.prompt.model import Prompt
 
-Key = TypeVar("Key", bound=Hashable)
 
+def rearrange(prompt: Prompt, start: int, order: Sequence[int]) -> bool:
+    """Reorder the elements from `start`. A marker means "up to here", so it keeps its place.
 
-def pair_up(old: Sequence[Key], new: Sequence[Key]) -> list[tuple[int, int]]:
-    """The old and new place of each key that both have, in the old order."""
-    places: defaultdict[Key, deque[int]] = defaultdict(deque)
-    for place, key in enumerate(new):
-        places[key].append(place)
-    return [(place, places[key].popleft()) for place, key in enumerate(old) if places[key]]
-
-
-def permutation(old: Sequence[Key], new: Sequence[Key]) -> list[int] | None:
-    """The new places in the old order, if `new` is nothing but `old` shuffled."""
-    order = [place for _, place in pair_up(old, new)]
-    return order if len(order) == len(old) == len(new) and order != sorted(order) else None
-
-
-def rearrange(prompt: Prompt, start: int, order: Sequence[int]) -> None:
-    """Reorder the elements from `start`. A marker means "up to here", so it keeps its place."""
+    Where it cannot, nothing is done: markers in another order, or on a deferred tool, are refused.
+    """
     raws = [prompt.raw(start + place) for place in range(len(order))]
-    markers = {}
+    is_marked = [bool(prompt.elements[start + place].markers) for place in range(len(order))]
+    markers: dict[int, dict[str, bytes]] = {}
     for place, raw in enumerate(raws):
-        if prompt.elements[start + place].markers and order[place] != place:
-            value = spelling.decode(raw)
-            markers[place] = {
-                k: msgspec.json.encode(value.pop(k)) for k in MARKER_KEYS if k in value
-            }
-            raws[place] = msgspec.json.encode(value)
+        if not is_marked[place] or order[place] == place:
+            continue
+        value = spelling.decode(raw)
+        lifted = {key: msgspec.json.encode(value.pop(key)) for key in MARKER_KEYS if key in value}
+        raws[place] = msgspec.json.encode(value)
+        if prompt.analyser.elements([raws[place]], prompt.place(start + place))[0].markers:
+            return False
+        home = place
+        while b"defer_loading" in raws[order[home]] and start < prompt.tools_end:
+            home -= 1
+            if home < 0 or is_marked[home] or home in markers:
+                return False
+        markers[home] = lifted
     for place, source in enumerate(order):
-        if source != place:
+        if source != place or place in markers:
             prompt.put(start + place, splice.set_members(raws[source], markers.get(place, {})))
+    return True

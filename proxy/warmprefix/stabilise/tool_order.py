@@ -1,7 +1,8 @@
 """Puts tools back in the order first seen."""
 
+from warmprefix.cache.shuffle import pair_up
 from warmprefix.stabilise.draft import Draft
-from warmprefix.stabilise.restoring import pair_up, rearrange
+from warmprefix.stabilise.restoring import rearrange
 
 
 def restore_tool_order(draft: Draft) -> bool:
@@ -12,5 +13,4 @@ def restore_tool_order(draft: Draft) -> bool:
     known = [place for _, place in pair_up([tool.name for tool in draft.first_seen.tools], names)]
     if known == sorted(known):
         return False
-    rearrange(prompt, 0, [*known, *sorted({*range(len(names))} - {*known})])
-    return True
+    return rearrange(prompt, 0, [*known, *sorted({*range(len(names))} - {*known})])
