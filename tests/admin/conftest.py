@@ -1,11 +1,14 @@
 """The whole service on loopback, with a data folder of its own."""
 
+import asyncio
 from contextlib import AsyncExitStack
 
 import aiohttp
 import pytest
+from click.testing import CliRunner
 
 from tests.ledger.samples import NOW, fill
+from warmprefix.cli import warmprefix
 from warmprefix.cli.service import Service
 from warmprefix.settings import Settings
 
@@ -45,3 +48,14 @@ async def start_admin(upstream, tmp_path):
 @pytest.fixture
 async def admin(start_admin):
     return await start_admin()
+
+
+@pytest.fixture
+def report(tmp_path):
+    async def run(*flags, status=0):
+        arguments = ["report", "--data-dir", str(tmp_path), *flags]
+        result = await asyncio.to_thread(CliRunner().invoke, warmprefix, arguments)
+        assert result.exit_code == status, result.output
+        return result.stderr if status else result.stdout
+
+    return run

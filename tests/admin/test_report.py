@@ -1,29 +1,13 @@
 """`warmprefix report`."""
 
-import asyncio
 import csv
 import io
 import json
 import time
 
-import pytest
-from click.testing import CliRunner
-
 from tests.ledger.samples import HOSTILE, fill, record
-from warmprefix.cli import warmprefix
 from warmprefix.record import Change
 from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
-
-
-@pytest.fixture
-def report(tmp_path):
-    async def run(*flags, status=0):
-        arguments = ["report", "--data-dir", str(tmp_path), *flags]
-        result = await asyncio.to_thread(CliRunner().invoke, warmprefix, arguments)
-        assert result.exit_code == status, result.output
-        return result.stderr if status else result.stdout
-
-    return run
 
 
 def missed(app):

@@ -16,6 +16,8 @@ from warmprefix.dashboard.answers.calibration import calibration
 from warmprefix.dashboard.answers.causes import causes
 from warmprefix.dashboard.answers.figures import Document
 from warmprefix.dashboard.answers.summary import status, summary
+from warmprefix.dashboard.holdout.comparison import holdout
+from warmprefix.dashboard.outcomes import RefusedError, posted_outcome
 from warmprefix.dashboard.parameters import ParameterError, paging_of, selection_of
 from warmprefix.settings import Settings
 from warmprefix.store.ledger import Ledger, LedgerError
@@ -58,9 +60,11 @@ def mount(
         "conversations": api.conversations,
         "conversations/{id}": api.conversation,
         "calibration": api.calibration,
+        "holdout": api.holdout,
         "filters": api.filters,
     }.items():
         app.router.add_get(f"/api/{path}", _endpoint(answer, ledger))
+    app.router.add_post("/api/outcomes", api.take_outcome)
 
 
 async def _file(request: web.Request) -> web.StreamResponse:
@@ -149,6 +153,22 @@ class _Api:
 
     async def calibration(self, request: web.Request) -> Document:
         return await calibration(self._ledger, await self._selection(request))
+
+    async def holdout(self, request: web.Request) -> Document:
+        return await holdout(self._ledger, await self._selection(request))
+
+    async def take_outcome(self, request: web.Request) -> web.Response:
+        try:
+            outcome = await posted_outcome(request, self._clock())
+            # A ledger known to be failing is not waited for, so posts do not pile up behind it.
+            if self._ledger.state != "ok":
+                raise LedgerError(self._ledger.state, self._ledger.message or self._ledger.state)
+            await self._ledger.put_outcome(outcome)
+        except RefusedError as error:
+            return _json({"error": str(error)}, error.status)
+        except LedgerError as error:
+            return _json({"error": f"the outcome was not stored: {error}"}, 503)
+        return _json({"stored": True})
 
     async def filters(self, request: web.Request) -> Document:
         return await listings.filters(self._ledger, await self._selection(request))

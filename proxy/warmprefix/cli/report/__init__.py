@@ -9,11 +9,13 @@ from collections.abc import Mapping
 import click
 
 from warmprefix.cli.options import pass_settings
+from warmprefix.cli.report.holdout import holdout_spreadsheet
 from warmprefix.cli.report.spreadsheet import spreadsheet
 from warmprefix.cli.report.text import text
 from warmprefix.dashboard.answers.calibration import calibration
 from warmprefix.dashboard.answers.causes import causes
 from warmprefix.dashboard.answers.summary import summary
+from warmprefix.dashboard.holdout.comparison import holdout
 from warmprefix.dashboard.parameters import MAX_LIMIT, ParameterError, selection_of
 from warmprefix.settings import Settings
 from warmprefix.store.ledger import Ledger, LedgerError
@@ -30,18 +32,25 @@ from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 @click.option("--model", default="", metavar="NAME", help="Only this model.")
 @click.option("--app", default="", metavar="NAME", help="Only this app.")
 @click.option("--tenant", default="", metavar="NAME", help="Only this tenant.")
-@click.option("--json", "as_json", is_flag=True, help="The summary, causes and calibration.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="The summary, causes, calibration and holdout."
+)
 @click.option("--csv", "as_csv", is_flag=True, help="A row an upstream, model, app and tenant.")
+@click.option("--holdout-csv", is_flag=True, help="A row a measure of the holdout.")
 @pass_settings("data_dir")
-def report(settings: Settings, as_json: bool, as_csv: bool, **given: str) -> None:
+def report(
+    settings: Settings, as_json: bool, as_csv: bool, holdout_csv: bool, **given: str
+) -> None:
     """Summarise the ledger: how much was reused, what it saved, and what to fix first.
 
     It only reads, and works whether or not `serve` is running.
     """
-    if as_json and as_csv:
-        raise click.UsageError("give either --json or --csv")
+    flags = {"--json": as_json, "--csv": as_csv, "--holdout-csv": holdout_csv}
+    forms = [flag for flag, is_given in flags.items() if is_given]
+    if len(forms) > 1:
+        raise click.UsageError(f"give either {' or '.join(forms)}")
     try:
-        output = asyncio.run(_render(settings, given, as_json, as_csv))
+        output = asyncio.run(_render(settings, given, forms[0] if forms else None))
     except ParameterError as error:
         raise click.UsageError(f"--{error}") from None
     except (LedgerError, OSError) as error:
@@ -60,17 +69,20 @@ def _open_ledger(settings: Settings) -> Ledger:
     return SqliteLedger(path, settings.retention_days)
 
 
-async def _render(settings: Settings, given: Mapping[str, str], as_json: bool, as_csv: bool) -> str:
+async def _render(settings: Settings, given: Mapping[str, str], form: str | None) -> str:
     ledger, now = _open_ledger(settings), time.time()
     try:
         selection = await selection_of(given, ledger, now)
-        if as_csv:
+        if form == "--csv":
             return await spreadsheet(ledger, selection)
+        if form == "--holdout-csv":
+            return holdout_spreadsheet(await holdout(ledger, selection))
         document = await summary(ledger, selection, now)
         document["causes"] = await causes(ledger, selection, Paging(MAX_LIMIT))
         document["calibration"] = await calibration(ledger, selection)
+        document["holdout"] = await holdout(ledger, selection)
     finally:
         await ledger.stop()
     # The rest of the ledger's status is known only to the process that writes it.
     document["ledger"] = {"empty": document["ledger"]["empty"]}
-    return json.dumps(document, indent=2) + "\n" if as_json else text(document)
+    return json.dumps(document, indent=2) + "\n" if form == "--json" else text(document)

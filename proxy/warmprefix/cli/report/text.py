@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from warmprefix.cli.check.terminal import counted, escaped
+from warmprefix.cli.report.holdout import holdout_lines
 from warmprefix.dashboard.answers.figures import Document
 
 _MAX_LISTED = 5
@@ -39,6 +40,7 @@ def _lines(report: Document) -> Iterator[str]:
             yield from describe(item)
         if len(items) > _MAX_LISTED:
             yield "  More are in --json and on the dashboard."
+    yield from holdout_lines(report["holdout"])
 
 
 def _overview(report: Document) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ import structlog
 from warmprefix.record import Record
 from warmprefix.store.ledger.buckets import MINUTE
 from warmprefix.store.ledger.rollups import ROLLUPS, Rollup, conversation_figures
+from warmprefix.store.ledger.trials import TrialBatch
 from warmprefix.store.ledger.values import label, record_json
 
 log = structlog.get_logger()
@@ -32,6 +33,7 @@ class Batch:
     def __init__(self, records: Iterable[Record]) -> None:
         self.entries: list[Entry] = []
         self.sums: dict[Rollup, dict[Key, dict[str, float]]] = {it: {} for it in ROLLUPS}
+        self.trials = TrialBatch()
         for record in records:
             try:
                 self._add(record)
@@ -62,4 +64,5 @@ class Batch:
                 for name, value in figures.items():
                     if value is not None:
                         sums[name] = sums[name] + value if name in sums else value
+        self.trials.add(record, time_ms, labels)
         self.entries.append(entry)

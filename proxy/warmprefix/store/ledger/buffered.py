@@ -15,6 +15,7 @@ MAX_PENDING = 20_000
 _MAX_BATCH = 2000
 _WRITE_EVERY_S = 0.4
 _RETRY_EVERY_S = 2
+_IDLE_TIDY_EVERY_S = 900
 
 
 class BufferedLedger(ABC):
@@ -80,7 +81,9 @@ class BufferedLedger(ABC):
 
     async def _write_regularly(self) -> None:
         while True:
-            await self._has_work.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_TIDY_EVERY_S):
+                    await self._has_work.wait()
             await asyncio.sleep(_WRITE_EVERY_S if self.state == "ok" else _RETRY_EVERY_S)
             self._has_work.clear()
             await self._write_queue()

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from warmprefix.record import Record
 from warmprefix.store.ledger.rollups import Rollup
+from warmprefix.store.ledger.trials import Outcome, Trials
 
 LedgerState = Literal["ok", "locked", "full", "damaged", "newer", "unavailable"]
 # Labels and sums by name. An unknown label is "", and a sum that no record added to is None.
@@ -100,4 +101,16 @@ class Ledger(Protocol):
         """Ordered by the latest selected request, whose labels each row has.
 
         `first` and `last`, in Unix milliseconds, and `CONVERSATION_SUMS` cover all its requests.
+        """
+
+    async def put_outcome(self, outcome: Outcome) -> None:
+        """Store it now, in place of any of its name that is not later, or raise `LedgerError`.
+
+        The latest `MAX_OUTCOMES` are kept.
+        """
+
+    async def trials(self, selection: Selection, limit: int) -> Trials:
+        """Find the latest `limit` parts that began in the selection, and give their trials whole.
+
+        The outcomes are those that name one of these trials, and the latest `limit` of the window.
         """

@@ -44,7 +44,7 @@ _MESSAGE = re.compile(r"(messages|input)\[(\d{1,9})\]")
 _HEAD_MESSAGES = 4
 
 
-def _succeeded(record: Record) -> bool:
+def succeeded(record: Record) -> bool:
     return record.error is None and record.status is not None and 200 <= record.status < 300
 
 
@@ -71,7 +71,7 @@ def _traffic(record: Record) -> Iterable[Share]:
     }
     if cost is not None:
         figures["priced_requests"] = 1
-    if not _succeeded(record):
+    if not succeeded(record):
         figures["errors"] = 1
     elif cached is None:
         figures["unreported"] = 1
@@ -103,7 +103,7 @@ def _first_token(record: Record) -> Iterable[Share]:
 
 def _causes(record: Record) -> Iterable[Share]:
     change, shortfall = record.change, record.shortfall
-    if change and change.healed and _succeeded(record):
+    if change and change.healed and succeeded(record):
         yield _described("healed", change), _loss(change.lost_tokens, record.proxy_saved_usd)
     if change and shortfall == "prompt_changed":
         yield _described("change", change), _loss(record.shortfall_tokens, record.lost_usd)
@@ -111,7 +111,7 @@ def _causes(record: Record) -> Iterable[Share]:
         fixed_by = "repair" if shortfall == "unmarked" and record.mode == "observe" else ""
         details = ("shortfall", label(shortfall), "", "", "", fixed_by)
         yield details, _loss(record.shortfall_tokens, record.lost_usd)
-    elif change and not change.healed and record.cached_tokens is None and _succeeded(record):
+    elif change and not change.healed and record.cached_tokens is None and succeeded(record):
         yield _described("change", change), _loss(change.lost_tokens, record.lost_usd)
 
 

@@ -1,6 +1,7 @@
 """The ledger in one SQLite file. All work on it happens in threads."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,9 @@ from warmprefix.store.ledger.buffered import MAX_PENDING, BufferedLedger
 from warmprefix.store.ledger.protocol import Page, Paging, Row, Selection, SumQuery
 from warmprefix.store.ledger.sqlite.files import reading
 from warmprefix.store.ledger.sqlite.reader import Reader
+from warmprefix.store.ledger.sqlite.trials import read_trials
 from warmprefix.store.ledger.sqlite.writer import Writer
+from warmprefix.store.ledger.trials import Outcome, Trials
 
 FILE_NAME = "ledger.sqlite3"
 T = TypeVar("T")
@@ -53,10 +56,19 @@ class SqliteLedger(BufferedLedger):
     async def conversations(self, selection: Selection, paging: Paging) -> Page[Row]:
         return await self._read(lambda reader: reader.conversations(selection, paging))
 
+    async def put_outcome(self, outcome: Outcome) -> None:
+        await asyncio.wrap_future(self._write_thread.submit(self._writer.put_outcome, outcome))
+
+    async def trials(self, selection: Selection, limit: int) -> Trials:
+        return await self._in_snapshot(lambda db: read_trials(db, selection, limit))
+
     async def _read(self, ask: Callable[[Reader], T]) -> T:
+        return await self._in_snapshot(lambda db: ask(Reader(db)))
+
+    async def _in_snapshot(self, ask: Callable[[sqlite3.Connection], T]) -> T:
         def run() -> T:
             with reading(self._path, lambda: self._is_closed) as db:
-                return ask(Reader(db))
+                return ask(db)
 
         return await asyncio.wrap_future(self._read_threads.submit(run))
 

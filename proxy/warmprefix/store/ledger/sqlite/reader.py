@@ -36,7 +36,7 @@ class Reader:
             keys.insert(0, f"bucket / {query.step} * {query.step}")
             names.insert(0, "time")
         read = ", ".join(["bucket", *query.by, *present.intersection(query.columns)])
-        matching, values = _matching(selection)
+        matching, values = matching_labels(selection)
         rows = " UNION ALL ".join(
             f"SELECT {read} FROM {table}"
             f" WHERE step = {step} AND bucket >= {start} AND bucket < {end} {matching}"
@@ -62,9 +62,10 @@ class Reader:
         return self._lines(self._requests(selection, paging, also, values, newest_first=False))
 
     def conversations(self, selection: Selection, paging: Paging) -> Page[Row]:
+        matching, _ = matching_labels(selection)
         is_its_latest = (
             "AND conversation != '' AND NOT EXISTS (SELECT 1 FROM requests"
-            f" WHERE conversation = it.conversation AND time < :until {_matching(selection)[0]}"
+            f" WHERE conversation = it.conversation AND time < :until {matching}"
             f" AND ({_POSITION}) > (it.time, it.block, it.slot))"
         )
         page = self._requests(selection, paging, is_its_latest, {})
@@ -82,7 +83,7 @@ class Reader:
         its_values: dict[str, str],
         newest_first: bool = True,
     ) -> Page[tuple[Any, ...]]:
-        matching, values = _matching(selection)
+        matching, values = matching_labels(selection)
         since, until = (1000 * moment for moment in self._active_window(selection))
         # Both ends are positions, so that a later page is sought and not scanned for.
         after, before = (since, -1, -1), (until, -1, -1)
@@ -123,7 +124,7 @@ class Reader:
         return Page([found[row[1:3]] for row in page.items if row[1:3] in found], page.next)
 
 
-def _matching(selection: Selection) -> tuple[str, dict[str, str]]:
+def matching_labels(selection: Selection) -> tuple[str, dict[str, str]]:
     values = {name: label(selection.labels[name]) for name in LABELS if name in selection.labels}
     return " ".join(f"AND {name} = :{name}" for name in values), values
 

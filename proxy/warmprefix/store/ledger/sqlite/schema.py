@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from warmprefix.store.ledger.protocol import LedgerError
 from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, ROLLUPS, Rollup
+from warmprefix.store.ledger.trials import TRIAL_SUMS
 
 APPLICATION_ID = int.from_bytes(b"wpfx")
 
@@ -26,6 +27,20 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE INDEX requests_by_shortfall ON requests (shortfall) WHERE shortfall != ''",
     ),
 ]
+
+TRIAL_KEY = ", ".join(("trial", "arm", *LABELS))
+# Like the sums, these need no new format: readers do without them, and older writers skip them.
+_HOLDOUT_TABLES = (
+    f"TABLE IF NOT EXISTS trials ({TRIAL_KEY}, first INTEGER, last INTEGER,"
+    f" PRIMARY KEY ({TRIAL_KEY})) WITHOUT ROWID",
+    "INDEX IF NOT EXISTS trials_by_start ON trials (first)",
+    "TABLE IF NOT EXISTS trial_names (name, trial, last INTEGER,"
+    " PRIMARY KEY (name, trial)) WITHOUT ROWID",
+    "INDEX IF NOT EXISTS trial_names_by_trial ON trial_names (trial)",
+    "INDEX IF NOT EXISTS trial_names_by_age ON trial_names (last)",
+    "TABLE IF NOT EXISTS outcomes (id INTEGER PRIMARY KEY, name UNIQUE, success, time INTEGER)",
+    "INDEX IF NOT EXISTS outcomes_by_age ON outcomes (time)",
+)
 
 
 def table_of(rollup: Rollup) -> str:
@@ -63,6 +78,9 @@ def migrate(db: sqlite3.Connection) -> None:
             db.execute(statement)
         db.execute(f"PRAGMA user_version = {version + 1}")
     _add_columns(db, "requests", CONVERSATION_SUMS)
+    for definition in _HOLDOUT_TABLES:
+        db.execute(f"CREATE {definition}")
+    _add_columns(db, "trials", TRIAL_SUMS)
     for rollup in ROLLUPS:
         key = ", ".join(key_of(rollup))
         db.execute(

@@ -8,12 +8,14 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from warmprefix.record import Record
+from warmprefix.store.ledger import trials
 from warmprefix.store.ledger.batch import Batch, Entry, Key
 from warmprefix.store.ledger.buckets import MINUTE, STEPS, expired_before
 from warmprefix.store.ledger.protocol import LedgerError
 from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, ROLLUPS, Rollup
 from warmprefix.store.ledger.sqlite.files import explained, open_for_writing, zstd
-from warmprefix.store.ledger.sqlite.schema import key_of, table_of, version_of
+from warmprefix.store.ledger.sqlite.schema import TRIAL_KEY, key_of, table_of, version_of
+from warmprefix.store.ledger.trials import TRIAL_SUMS, Outcome, TrialBatch
 
 BLOCK_RECORDS = 128
 _COMPRESSION: dict[int, int] = {
@@ -45,7 +47,20 @@ class Writer:
             insert_entries(db, batch.entries)
             for rollup, sums in batch.sums.items():
                 add_sums(db, rollup, sums)
+            _add_trials(db, batch.trials)
         return len(batch.entries)
+
+    def put_outcome(self, outcome: Outcome) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "REPLACE INTO outcomes SELECT NULL, :name, :success, :time_ms WHERE NOT EXISTS"
+                " (SELECT 1 FROM outcomes WHERE name = :name AND time > :time_ms)",
+                outcome._asdict(),
+            )
+            db.execute(
+                "DELETE FROM outcomes WHERE id IN (SELECT id FROM outcomes ORDER BY time, id"
+                f" LIMIT max(0, (SELECT count(*) FROM outcomes) - {trials.MAX_OUTCOMES}))"
+            )
 
     def tidy(self, now: float, retention_days: int) -> bool:
         mark = expired_before(now, retention_days, MINUTE)
@@ -134,6 +149,26 @@ def add_sums(db: sqlite3.Connection, rollup: Rollup, sums: dict[Key, dict[str, f
     _execute_rows(db, statement, rows)
 
 
+def _add_trials(db: sqlite3.Connection, batch: TrialBatch) -> None:
+    later = "last = max(last, excluded.last)"
+    added = ", ".join(f"{it} = coalesce({it}, 0) + excluded.{it}" for it in TRIAL_SUMS)
+    _execute_rows(
+        db,
+        f"INSERT INTO trials ({TRIAL_KEY}, first, last, {', '.join(TRIAL_SUMS)}) VALUES {{rows}}"
+        f" ON CONFLICT ({TRIAL_KEY}) DO UPDATE"
+        f" SET first = min(first, excluded.first), {later}, {added}",
+        [
+            (it.trial, it.arm, *it.labels, it.first_ms, it.last_ms, *it.sums)
+            for it in batch.parts.values()
+        ],
+    )
+    _execute_rows(
+        db,
+        f"INSERT INTO trial_names VALUES {{rows}} ON CONFLICT (name, trial) DO UPDATE SET {later}",
+        [(*key, last_ms) for key, last_ms in batch.names.items()],
+    )
+
+
 def _execute_rows(db: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]) -> None:
     done = 0
     for size in _ROWS_AT_ONCE:
@@ -148,18 +183,21 @@ def _delete_expired(db: sqlite3.Connection, now: float, retention_days: int) -> 
     """A little at a time, so that writes are not held up. Requests go before their blocks."""
     cutoff_ms = expired_before(now, retention_days) * 1000
     targets = [
-        (table_of(rollup), ", ".join(key_of(rollup)), f"step = {step} AND bucket < ?", cutoff)
+        (table_of(rollup), ", ".join(key_of(rollup)), f"step = {step} AND bucket < :at", cutoff)
         for step in STEPS
         for cutoff in [expired_before(now, retention_days, step)]
         for rollup in ROLLUPS
     ]
     targets += [
-        ("requests", "time, block, slot", "time < ?", cutoff_ms),
-        ("blocks", "id", "last < ?", cutoff_ms),
+        ("requests", "time, block, slot", "time < :at", cutoff_ms),
+        ("blocks", "id", "last < :at", cutoff_ms),
+        ("trials", TRIAL_KEY, "first < :at AND last < :at", cutoff_ms),
+        ("trial_names", "name, trial", "last < :at", cutoff_ms),
+        ("outcomes", "id", "time < :at", cutoff_ms),
     ]
     for table, key, is_old, cutoff in targets:
         oldest = f"SELECT {key} FROM {table} WHERE {is_old} LIMIT {_DELETED_AT_ONCE}"
-        deleted = db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({oldest})", (cutoff,))
+        deleted = db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({oldest})", {"at": cutoff})
         if deleted.rowcount == _DELETED_AT_ONCE:
             return True
     return False

@@ -8,9 +8,18 @@ import calibration from "./calibration.js";
 import conversation from "./conversation.js";
 import conversations from "./conversations.js";
 import fixes from "./fixes.js";
+import holdout from "./holdout.js";
 import overview from "./overview.js";
 import requests from "./requests.js";
 
-export const VIEWS = [overview, fixes, conversations, conversation, calibration, requests];
+export const VIEWS = [
+  overview,
+  fixes,
+  conversations,
+  conversation,
+  calibration,
+  holdout,
+  requests,
+];
 
 export const viewFor = (route) => VIEWS.find(({ name }) => name === route.view) ?? overview;

@@ -1,0 +1,1 @@
+"""Compares the arms of a holdout. `docs/holdout.md` gives the method."""
