@@ -9,6 +9,7 @@ from xxhash import xxh3_64_digest
 from warmprefix.cache.keys import CONVERSATION_TTL_S, Keys, Kind, Write
 from warmprefix.prompt.model import MAX_OUTLINED_SYSTEM, Prompt
 from warmprefix.prompt.openings import gist_of
+from warmprefix.record import Arm
 
 # A predecessor nearly always ends just before the last reply. The two places before that cover
 # requests that failed or went around the proxy.
@@ -55,6 +56,7 @@ class Turn(msgspec.Struct, array_like=True, gc=False):
     points: list[StoredPoint]
     # Where the part that its successor should share ends: ahead of any moved text.
     stable: StoredPoint
+    arm: Arm | None = None
 
 
 unpack_turn = msgspec.msgpack.Decoder(Turn).decode

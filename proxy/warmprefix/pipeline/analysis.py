@@ -20,6 +20,7 @@ from warmprefix.cache.tiers import misplaced_sections
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.comparison import Comparison, Difference, Layout
 from warmprefix.pipeline.decision import Conversation, Decision
+from warmprefix.pipeline.holdout import Trial, draw
 from warmprefix.pipeline.tenants import Workspace
 from warmprefix.pipeline.verdict import change_of, refusal_of
 from warmprefix.prompt.model import read_prompt
@@ -27,7 +28,7 @@ from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
 from warmprefix.settings import Settings
 from warmprefix.stabilise.draft import Draft, Outlook
-from warmprefix.stabilise.edits import ENVELOPE_EDITS, PROMPT_EDITS, apply_edits
+from warmprefix.stabilise.edits import ENVELOPE_EDITS, HOLDOUT_EDITS, PROMPT_EDITS, apply_edits
 
 log = structlog.get_logger()
 Values = Mapping[bytes, bytes]
@@ -40,11 +41,12 @@ class Analysis:
     def __init__(
         self, call: Call, mode: Mode, workspace: Workspace, settings: Settings, profiles: Profiles
     ) -> None:
-        self._call, self._mode, self._workspace, self._settings = call, mode, workspace, settings
+        self._call, self._workspace, self._settings = call, workspace, settings
         self._keys = keys = workspace.keys
         self._prompt = prompt = read_prompt(call.body, workspace.analyser)
         self._model_rules = rules = profiles.rules(call.upstream.profile, prompt.model)
-        self._may_mark = (
+        self._asked_mode = mode
+        self._could_mark = (
             mode != "observe"
             and rules.marker is not None
             and not rules.markers_opt_in
@@ -52,9 +54,6 @@ class Analysis:
             # Anthropic's own Chat Completions endpoint has no cache.
             and (call.upstream.profile, call.dialect) != ("anthropic", "chat")
         )
-        self._rules = rules_in_force(rules, prompt)
-        if self._may_mark and rules.matching != "breakpoint":
-            self._rules = replace(self._rules, matching="breakpoint")
         self._identity = client_identity(
             prompt, call.headers, rules.session_header, settings.session_headers
         )
@@ -70,7 +69,7 @@ class Analysis:
         self._refused_key = keys.of(Kind.REFUSED_EDITS, model)
         self._load_keys = [keys.of(Kind.COUNTER, b"%b%d" % (app, m)) for m in (minute, minute - 1)]
         self._payoff = (
-            Payoff(keys, app, model, may_move=mode == "reorder") if self._may_mark else None
+            Payoff(keys, app, model, may_move=mode == "reorder") if self._could_mark else None
         )
         self._warning_key = keys.of(Kind.WARNED, app) if self._defeats_stickiness() else None
 
@@ -92,9 +91,9 @@ class Analysis:
         if self._payoff:
             self._payoff.values = values
         self._disabled = frozenset(values.get(self._refused_key, b"").decode().split())
-        self._may_mark &= "cache_markers" not in self._disabled
         self._candidates = candidates(self._anchors, self._probes, values)
         likeliest = self._candidates[0] if self._candidates else None
+        self._enter(self._draw(Recognition(likeliest)))
         self._stabilise(self._comparison.layout(likeliest))
         self._choose_points(likeliest)
         self._digests = {point.digest for point in self._points}
@@ -113,12 +112,14 @@ class Analysis:
         }
         recognition = self._recognise(values, known)
         predecessor = recognition.predecessor
+        self._enter(self._draw(recognition))
         if predecessor:
             difference = comparison.with_predecessor(predecessor)
         else:
             difference = comparison.with_application()
         # The first draft was made without the predecessor's snapshot or what it has just taught.
-        if (layout := comparison.layout(predecessor)) != self._layout:
+        layout = comparison.layout(predecessor)
+        if layout != self._layout or self._mode != self._draft.mode:
             self._stabilise(layout)
             self._choose_points(predecessor)
         elif (
@@ -128,6 +129,28 @@ class Analysis:
         decision = self._finish(recognition, known)
         self._explain(decision, difference)
         return decision
+
+    def _draw(self, recognition: Recognition) -> Trial | None:
+        if not self._settings.holdout or self._asked_mode == "observe":
+            return None
+        previous = recognition.predecessor.turn if recognition.predecessor else None
+        name = self._name_of(recognition)
+        return draw(self._settings.holdout, self._keys, self._identity, name, previous)
+
+    def _enter(self, trial: Trial | None) -> None:
+        """Take the mode that this arm gets, and the rules that follow from it."""
+        self._trial, is_held_out = trial, trial is not None and trial.arm == "holdout"
+        self._mode = self._comparison.mode = "observe" if is_held_out else self._asked_mode
+        self._rules = rules_in_force(self._model_rules, self._prompt)
+        marks = self._could_mark and not is_held_out
+        if marks and self._model_rules.matching != "breakpoint":
+            self._rules = replace(self._rules, matching="breakpoint")
+        self._may_mark = marks and "cache_markers" not in self._disabled
+
+    def _name_of(self, recognition: Recognition) -> str:
+        if recognition.predecessor:
+            return recognition.predecessor.turn.conversation
+        return self._keys.digest(self._anchors.tip.hex(), recognition.twin.hex()).hex()
 
     def _defeats_stickiness(self) -> bool:
         routing = self._prompt.value("provider")
@@ -173,7 +196,7 @@ class Analysis:
     def _conversation(self, recognition: Recognition) -> Conversation:
         own, keys = self._identity.session, self._keys
         if recognition.predecessor is None:
-            name = keys.digest(self._anchors.tip.hex(), recognition.twin.hex()).hex()
+            name = self._name_of(recognition)
             load = max(int(self._first.get(key, 0)) for key in self._load_keys)
             shard = affinity.shard_of(own or name, load, self._rules)
             session = own or affinity.new_session(name, self._chain, shard, self._rules)
@@ -227,7 +250,7 @@ class Analysis:
                 changes += payoff.request_counts(depth, was_reusable=was_reusable)
                 if draft.ahead_of_moved:
                     changes += payoff.move_counts(depth, was_reusable=was_reusable)
-        apply_edits(draft, ENVELOPE_EDITS)
+        apply_edits(draft, ENVELOPE_EDITS if self._mode == self._asked_mode else HOLDOUT_EDITS)
         if self._warning_key and self._warning_key not in self._first:
             log.warning(_UNSTICKY, app=self._app)
             draft.notes.append(_UNSTICKY)
@@ -251,6 +274,7 @@ class Analysis:
             refused_key=self._refused_key,
             payoff=payoff,
             changes=changes,
+            trial=self._trial,
         )
 
     def _explain(self, decision: Decision, difference: Difference | None) -> None:
@@ -278,4 +302,6 @@ class Analysis:
             healed = "move_sections" in draft.edits and finding.fixed_by is not None
             # Nothing has been lost yet.
             decision.change = change_of(finding, prompt, draft, 0, healed=healed)
-        decision.refusal = refusal_of(decision.change, self._settings)
+        # The holdout must not refuse what the other arm would have healed.
+        if self._mode == self._asked_mode:
+            decision.refusal = refusal_of(decision.change, self._settings)

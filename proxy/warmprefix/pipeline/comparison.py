@@ -46,7 +46,7 @@ class Difference:
 
 class Comparison:
     def __init__(self, call: Call, mode: Mode, prompt: Prompt, keys: Keys, app: str) -> None:
-        self._call, self._mode, self._prompt = call, mode, prompt
+        self._call, self.mode, self._prompt = call, mode, prompt
         digest = keys.digest(app, call.dialect)
         self._habits_key = keys.of(Kind.APPLICATION, digest)
         self._heads_key = keys.of(Kind.APPLICATION_HEAD, digest)
@@ -73,7 +73,7 @@ class Comparison:
         return self._heads
 
     def layout(self, predecessor: Predecessor | None) -> Layout:
-        if self._mode == "observe":
+        if self.mode == "observe":
             return Layout(None, {}, None)
         if predecessor is None:
             heads, digest = self.heads, _head_digest(self._prompt)
@@ -135,7 +135,7 @@ class Comparison:
 
     def writes(self, sent: Prompt) -> list[Write | Count]:
         changes: list[Write | Count] = []
-        if self._mode == "reorder":
+        if self.mode == "reorder":
             changes.append(Count(self._requests_key, 1, APPLICATION_TTL_S))
         habits = self._habits
         if habits and (habits.sections or habits.opening):
@@ -145,7 +145,7 @@ class Comparison:
                 changes.append(Write(self._habits_key, packed, APPLICATION_TTL_S))
         if heads := self._next_heads:
             heads.client = pack_sketch(self._prompt, self._prompt.head_end)
-            if self._mode != "observe":
+            if self.mode != "observe":
                 heads.sent = pack_sketch(sent, sent.head_end)
             changes.append(Write(self._heads_key, _pack(heads), APPLICATION_TTL_S))
         return changes
@@ -155,7 +155,7 @@ class Comparison:
     ) -> None:
         self._learn_opening(new, finding, time)
         # A shuffle or a nonce may hide a change further down.
-        if finding.cause not in _MOVABLE_CAUSES and self._mode != "reorder":
+        if finding.cause not in _MOVABLE_CAUSES and self.mode != "reorder":
             return
         same_conversation = within_turn is not None
         units, is_enough = volatile_sections(old, new, same_conversation=same_conversation)
@@ -163,7 +163,7 @@ class Comparison:
         if finding.cause in _MOVABLE_CAUSES and is_enough and is_ahead:
             finding.fixed_by = finding.fixed_by or "reorder"
             finding.volatile = tuple(unit.key for unit in units)
-        if self._mode == "reorder":
+        if self.mode == "reorder":
             requests = int(self.values.get(self._requests_key, 0))
             history = sum(segment.weight for segment in new.history) if same_conversation else 0
             for unit in units:

@@ -19,6 +19,7 @@ from warmprefix.cache.remember import Footprint
 from warmprefix.cache.scale import Scale
 from warmprefix.cache.snapshot import Snapshot
 from warmprefix.pipeline.call import Call
+from warmprefix.pipeline.holdout import Trial
 from warmprefix.pipeline.tenants import Workspace
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import pack_sketch
@@ -63,6 +64,7 @@ class Decision:
     payoff: Payoff | None
     # To be written when it is sent, besides the conversation's own state.
     changes: list[Write | Count]
+    trial: Trial | None = None
     predecessor: str | None = None
     change: Change | None = None
     misplaced: list[Misplaced] = field(default_factory=list)
@@ -162,6 +164,7 @@ class Decision:
             moved=self.draft.learned,
             opening=None if self.draft.split_at is None else self.draft.opening,
             reuse=self.conversation.reuse,
+            arm=self.trial.arm if self.trial else None,
             points=[point.stored for point in points if point.block != INSIDE_TEXT],
             stable=min(stable_ends, default=chain.at(self._last_lasting_element())).stored,
         )

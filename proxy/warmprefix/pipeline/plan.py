@@ -93,6 +93,7 @@ class Plan:
         record.edits, record.notes = draft.edits, draft.notes
         record.conversation = decision.conversation.name
         record.session = decision.conversation.session
+        record.trial, record.arm = decision.trial or (None, None)
         record.predecessor = decision.predecessor
         record.change, record.misplaced = decision.change, decision.misplaced
         self.refusal = decision.refusal

@@ -44,6 +44,8 @@ ENVELOPE_EDITS = (
     Edit("cache_key", _REPAIR, set_cache_key),
     Edit("stream_usage", _REPAIR, ask_for_stream_usage),
 )
+# A held-out request is otherwise untouched, but its counts are needed for the comparison.
+HOLDOUT_EDITS = (Edit("stream_usage", ("observe",), ask_for_stream_usage),)
 
 
 def apply_edits(draft: Draft, edits: Sequence[Edit]) -> None:
