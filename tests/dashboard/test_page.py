@@ -7,12 +7,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.stage import in_background, running_stage
+from tests.holdout.traffic import Habits, trials
+from tests.ledger.samples import NOW, fill, record
 from tests.support.browser import OFFLINE
 from tests.support.programs import require
 from warmprefix.cli.service import Service
 from warmprefix.settings import Settings
 
-TABS = ("Overview", "Fix this first", "Conversations", "Calibration", "Requests")
+TABS = ("Overview", "Fix this first", "Conversations", "Calibration", "Holdout", "Requests")
 VIEWS = ("overview", "fixes", "conversations", "conversation", "calibration", "requests")
 HOSTILE = "<img src=x onerror=alert(1)>&\"'"
 RULES = "Follow the rules of the house. " * 300
@@ -111,7 +113,7 @@ def test_a_chart_has_a_tip_and_the_same_figures_as_a_table(page, demo):
 def test_a_fix_leads_to_its_requests_and_on_to_where_a_prompt_broke(page, demo):
     visit(page, demo, "fixes")
     expect(page.get_by_role("table", name="Healed changes")).to_contain_text("Tools changed order")
-    fix = page.locator(".fixes li", has_text="A clock in the prompt")
+    fix = page.locator(".fixes li", has_text=re.compile("A clock in the prompt.*booking-agent"))
     expect(fix).to_contain_text(re.compile(r"reorder fixes it.*messages\[0\] · line \d+"))
     fix.get_by_role("link").click()
     expect(page.locator("h1")).to_have_text("Requests")
@@ -206,6 +208,28 @@ def test_no_view_overflows_a_phone(page, demo):
     for view in VIEWS:
         visit(page, demo, view)
         assert overflow(page) <= 0, view
+
+
+def test_the_holdout_says_when_it_has_too_little_and_then_what_differs(page, tmp_path):
+    places = {"upstream": "http://127.0.0.1:9/v1", "port": 0, "admin_port": 0}
+    service = Service(Settings(data_dir=str(tmp_path), **places), clock=lambda: NOW)
+    with in_background(service) as (_, run):
+        url = f"http://127.0.0.1:{service.admin_port}/?view=holdout"
+        run(fill(service.ledger, [record()]))
+        page.goto(url)
+        expect(page.locator(".blank")).to_contain_text("serve --holdout")
+        run(fill(service.ledger, trials(1, 30, 5)[0]))
+        page.goto(url)
+        expect(page.locator("tbody .badge")).to_have_text(["Too little data"] * 7)
+        expect(stat(page, "Clearly worse")).to_have_text("Unknown")
+        run(fill(service.ledger, trials(2, 400, 100, Habits(reuse=0.9, wait=4))[0]))
+        page.goto(url)
+        expect(page.locator("[data-key=reuse] .badge.good")).to_have_text("Higher: better")
+        expect(page.locator("[data-key=first_token] .badge.bad")).to_have_text("Higher: worse")
+        expect(page.locator("[data-key=success] .unknown")).to_have_count(4)
+        expect(stat(page, "Held-out trials")).to_have_text("105")
+        page.set_viewport_size({"width": 360, "height": 740})
+        assert overflow(page) <= 0
 
 
 def test_an_empty_ledger_shows_the_base_url_until_a_request_comes(page, fresh):

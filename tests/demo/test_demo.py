@@ -38,6 +38,7 @@ def run(tmp_path_factory):
                 summary=stage.api("summary"),
                 causes=stage.api("causes"),
                 calibration=stage.api("calibration")["items"],
+                holdout=stage.api("holdout"),
                 by_app={app: stage.api(f"summary?app={app}") for app in apps},
                 kept=list(temporary.iterdir()),
             )
@@ -70,6 +71,13 @@ def test_every_view_has_something_to_show(run):
 def test_reorder_raises_the_reuse_of_both_layouts(run, app):
     plain, reordered = run.by_app[app], run.by_app[f"{app}-reordered"]
     assert reordered["reuse"]["reported"] > plain["reuse"]["reported"] + 0.2
+
+
+def test_the_holdout_finds_more_reuse_and_has_outcomes(run):
+    verdicts = {measure["name"]: measure["verdict"] for measure in run.holdout["measures"]}
+    assert (verdicts["reuse"], verdicts["cost"]) == ("higher", "lower")
+    assert (verdicts["errors"], verdicts["success"]) == ("unclear", "unclear")
+    assert run.holdout["outcomes"]["ambiguous"] == run.holdout["in_both_arms"] == 0
 
 
 def test_a_taken_port_is_one_clear_error():

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
@@ -13,8 +14,9 @@ import click
 from warmprefix.cli.demo.agents import PROFILES
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.provider import DemoProvider
-from warmprefix.cli.demo.traffic import Traffic
+from warmprefix.cli.demo.traffic import Origins, Traffic
 from warmprefix.cli.service import Service, origin
+from warmprefix.record import Record
 from warmprefix.settings import Settings
 from warmprefix.settings.model import LOOPBACK
 
@@ -82,16 +84,34 @@ async def staged(
                 Service(
                     settings, emit=provider.add_skipped_wait, simulated=True, clock=clock
                 ) as service,
+                _holdout_proxy(provider_url, data_dir, provider, service, clock) as second,
                 aiohttp.ClientSession() as client,
             ):
-                yield service, Traffic(client, origin(LOOPBACK, service.port), clock)
+                ports = (service.port, second.port, service.admin_port)
+                origins = Origins(*(origin(LOOPBACK, port) for port in ports))
+                yield service, Traffic(client, origins, clock)
+
+
+def _holdout_proxy(
+    provider_url: str, data_dir: str, provider: DemoProvider, main: Service, clock: FastForwardClock
+) -> Service:
+    """A holdout covers all of a proxy's traffic, so the one agent on trial has its own."""
+
+    def emit(record: Record) -> None:
+        provider.add_skipped_wait(record)
+        main.ledger.add(record)
+
+    # With a fixed secret, every run draws the same arms.
+    folder = str(Path(data_dir) / "holdout")
+    settings = _settings(provider_url, folder, 0, holdout=0.5, secret="the demo's own secret")
+    return Service(settings, emit=emit, simulated=True, clock=clock)
 
 
 async def play_history(traffic: Traffic) -> int:
     return await traffic.catch_up(time.time() - _HANDOVER_S)
 
 
-def _settings(provider: str, data_dir: str, admin_port: int) -> Settings:
+def _settings(provider: str, data_dir: str, admin_port: int, **more: object) -> Settings:
     """Built here and not loaded, so that no file or variable of the user's has a say."""
     upstreams = {
         name: {"url": f"{provider}/{name}/v1", "profile": profile}
@@ -106,5 +126,6 @@ def _settings(provider: str, data_dir: str, admin_port: int) -> Settings:
             "port": 0,
             "admin_port": admin_port,
             "data_dir": data_dir,
+            **more,
         }
     )

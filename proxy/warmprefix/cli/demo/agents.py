@@ -31,6 +31,10 @@ class Agent:
     question_tokens: int = 350
     # The least and the most that its user waits between turns.
     pause_s: tuple[float, float] = (170, 280)
+    # In each half hour.
+    conversations: int = 1
+    # It calls a proxy that has a holdout, names its sessions, and posts how each ended.
+    on_trial: bool = False
 
 
 _CLAUDE = "anthropic/claude-sonnet-4.6"
@@ -70,4 +74,14 @@ AGENTS = (
     ),
     Agent("faq-bot", "reseller", FORGETFUL_MODEL, "repair", prompts.steady("# FAQ"), turns=4),
     Agent("docs-search", "vllm", SILENT_MODEL, "repair", prompts.steady("# Manual"), turns=3),
+    Agent(
+        "refunds-on-trial",
+        "openai",
+        "gpt-4.1",
+        "reorder",
+        prompts.mantle,
+        turns=3,
+        conversations=5,
+        on_trial=True,
+    ),
 )

@@ -13,12 +13,14 @@ from warmprefix.cli.demo.agents import AGENTS, CHAT, Agent
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.prompts import Json, Turn, prose
 
-# How often each agent starts a conversation. Over the demo's history that is some 700 requests.
+# How often each agent starts a conversation. Over the demo's history that is some 900 requests.
 _CONVERSATION_EVERY_S = 1800
 # Live turns come this much closer together, so that there is something to watch.
 _LIVE_SPEED = 10
 _ANSWER_TOKENS = 150
 _GOLDEN_RATIO = 1.618
+# Made up, and the same in both arms.
+_TASK_SUCCESS = 0.85
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,11 @@ class Call:
     due: float
     agent: Agent
     body: Json
+    session: str
+    is_last: bool
 
 
-def _conversation(agent: Agent, start: float, random: Random) -> Iterator[Call]:
+def _conversation(agent: Agent, start: float, session: str, random: Random) -> Iterator[Call]:
     history: list[Json] = []
     due = start
     for number in range(agent.turns):
@@ -37,7 +41,8 @@ def _conversation(agent: Agent, start: float, random: Random) -> Iterator[Call]:
         body = agent.layout(Turn(number, due, history, random))
         if agent.endpoint == CHAT:
             body["stream_options"] = {"include_usage": True}
-        yield Call(due, agent, {"model": agent.model, "stream": True, **body})
+        body = {"model": agent.model, "stream": True, **body}
+        yield Call(due, agent, body, session, is_last=number == agent.turns - 1)
         history = [*history, {"role": "assistant", "content": prose(random, _ANSWER_TOKENS)}]
         due += random.uniform(*agent.pause_s)
 
@@ -49,19 +54,28 @@ def schedule(start: float) -> Iterator[Call]:
     order = count()
     for period in count():
         opens = start + period * _CONVERSATION_EVERY_S
-        for place, agent in enumerate(AGENTS):
+        for place, agent in enumerate(it for it in AGENTS for _ in range(it.conversations)):
             # Spread out, with neighbours far apart, so that the mix of traffic stays even.
             begins = opens + (place * _GOLDEN_RATIO % 1) * _CONVERSATION_EVERY_S
-            for call in _conversation(agent, begins, random):
+            for call in _conversation(agent, begins, f"task-{period}-{place}", random):
                 heapq.heappush(waiting, (call.due, next(order), call))
         while waiting and waiting[0][0] < opens + _CONVERSATION_EVERY_S:
             yield heapq.heappop(waiting)[2]
 
 
+@dataclass(frozen=True)
+class Origins:
+    proxy: str
+    holdout_proxy: str
+    admin: str
+
+
 class Traffic:
-    def __init__(self, client: aiohttp.ClientSession, origin: str, clock: FastForwardClock) -> None:
+    def __init__(
+        self, client: aiohttp.ClientSession, origins: Origins, clock: FastForwardClock
+    ) -> None:
         self._client = client
-        self._origin = origin
+        self._origins = origins
         self._clock = clock
         self._calls = schedule(clock())
         self._next = next(self._calls)
@@ -91,8 +105,18 @@ class Traffic:
             "x-warmprefix-app": agent.app,
             "x-warmprefix-mode": agent.mode,
         }
-        url = f"{self._origin}/{agent.upstream}/v1/{agent.endpoint}"
+        origin = self._origins.proxy
+        if agent.on_trial:
+            origin, headers["x-session-id"] = self._origins.holdout_proxy, call.session
+        url = f"{origin}/{agent.upstream}/v1/{agent.endpoint}"
         body = msgspec.json.encode(call.body)
         async with self._client.post(url, data=body, headers=headers) as reply:
             await reply.read()
+        if agent.on_trial and call.is_last:
+            await self._post_outcome(call.session)
         return call
+
+    async def _post_outcome(self, session: str) -> None:
+        outcome = {"session": session, "success": Random(session).random() < _TASK_SUCCESS}
+        async with self._client.post(f"{self._origins.admin}/api/outcomes", json=outcome) as reply:
+            await reply.read()

@@ -109,11 +109,11 @@ function headline({ treated, holdout, measures }) {
       note: withCode("Posted to `/api/outcomes`"),
     },
     {
-      label: "Measures that got worse",
+      label: "Clearly worse",
       value: count(judged.length ? toned("bad") : null),
       tone: toned("bad") ? "bad" : "neutral",
       note: judged.length
-        ? `Of ${judged.length} compared; ${toned("good")} got better`
+        ? `Of ${plural(judged.length, "measure")}; ${toned("good")} clearly better`
         : "Too little data",
     },
   );
