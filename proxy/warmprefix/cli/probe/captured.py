@@ -150,18 +150,23 @@ def _compare(subject: str, trials: Sequence[Trial], part: Callable[[Said], objec
     by_conversation = defaultdict(list)
     for trial, by_reorder, by_chance in zip(trials, moved, alone, strict=True):
         by_conversation[trial.sample.conversation].append(by_reorder - by_chance)
-    difference = paired_difference(list(by_conversation.values()))
+    clusters = list(by_conversation.values())
+    difference = paired_difference([[pair] for cluster in clusters for pair in cluster])
     if difference.low > 0:
         verdict = "reordering changes it more often than chance does"
     elif 2 * sum(alone) > len(trials):
         verdict = "inconclusive, as the original mostly differs from itself"
     else:
         verdict = "inconclusive: no effect was shown, and one within the interval is not ruled out"
-    return [
+    lines = [
         f"{subject} differs under reordering in {_share(moved)}; the original differs from "
         f"itself in {_share(alone)}.",
         f"  {in_points(difference)}: {verdict}.",
     ]
+    if len(clusters) < len(trials):
+        wider = in_points(paired_difference(clusters))
+        lines.append(f"  For other conversations, counting each of these once: {wider}.")
+    return lines
 
 
 def _share(flags: Sequence[bool]) -> str:

@@ -69,7 +69,11 @@ def run_probe(probe: Probe, settings: Settings, *, as_json: bool, **options: Any
 
 
 async def _run(probe: Probe, target: Target, output: Output) -> None:
-    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as client:
+    # A kept connection may have been closed at the far end, and a paid request is never retried.
+    connector = aiohttp.TCPConnector(force_close=True)
+    async with aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+    ) as client:
         endpoint = Endpoint(client, target.url, target.key, target.timeout_s)
         runner = Runner(probe.name, target, endpoint, output)
         try:

@@ -24,7 +24,7 @@ ROUNDS = 3
 OUTPUT_TOKENS = 16
 FIRST, REPEAT, CHANGED, SKILL = "first", "repeat", "changed_memory", "skill_added"
 
-_USUAL_PROMPT_TOKENS = 1500
+_USUAL_PROMPT_TOKENS = 1000
 _SYSTEM_SHARE = 0.6
 _EXCHANGE_TOKENS = 200
 # The nonce, memory, question and message framing.
@@ -137,7 +137,7 @@ def _verdicts(rows: Sequence[Row], layout: str) -> list[str]:
     reuse = _compare(cached, "{:,.0f} more tokens cached", "{:,.0f} fewer tokens cached")
     if all(row.cached_tokens is None for row in rows):
         reuse = "inconclusive, as no cached count was reported"
-    elif not any(row.cached_tokens for row in rows):
+    elif all(groups) and not any(row.cached_tokens for row in rows):
         reuse = "inconclusive, as nothing was read from a cache; try a larger --prompt-tokens"
     return [
         f"After a change of memory, {layout} against {EARLY}:",

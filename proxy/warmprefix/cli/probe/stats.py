@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist, fmean, median, pvariance
+from statistics import NormalDist, fmean, median
 from typing import NamedTuple
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -35,15 +35,14 @@ def spread(values: Iterable[float | None]) -> Spread | None:
 def paired_difference(clusters: Sequence[Sequence[int]]) -> Difference:
     """The mean of paired differences (each -1, 0 or 1), with a 95% interval.
 
-    This is Bonett and Price's interval, which adds one discordant pair of each kind, so that no
-    small sample looks certain. It widens where the pairs of a cluster go together.
+    Each cluster counts once. For clusters of one this is Bonett and Price's interval, which adds
+    one discordant pair of each kind, so that no small sample looks certain.
     """
-    differences = [difference for cluster in clusters for difference in cluster]
-    padded, mean = [*differences, 1, -1], fmean(differences)
-    variance = pvariance(padded) / len(padded)
-    if len(clusters) > 1:
-        squares = sum((sum(cluster) - mean * len(cluster)) ** 2 for cluster in clusters)
-        clustered = squares * len(clusters) / (len(clusters) - 1) / len(differences) ** 2
-        variance = max(variance, clustered)
-    centre, margin = fmean(padded), _Z * math.sqrt(variance)
-    return Difference(mean, max(centre - margin, -1), min(centre + margin, 1))
+    sizes = [len(cluster) for cluster in clusters]
+    totals = [sum(cluster) for cluster in clusters]
+    usual = fmean(sizes)
+    padded = [*zip(totals, sizes, strict=True), (usual, usual), (-usual, usual)]
+    pairs = sum(sizes) + 2 * usual
+    centre = sum(totals) / pairs
+    margin = _Z * math.hypot(*(total - centre * size for total, size in padded)) / pairs
+    return Difference(sum(totals) / sum(sizes), max(centre - margin, -1), min(centre + margin, 1))
