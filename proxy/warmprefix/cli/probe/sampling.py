@@ -1,5 +1,6 @@
 """Chooses which captured requests to send, each with what `reorder` makes of it."""
 
+import asyncio
 import json
 import random
 from collections import Counter
@@ -48,6 +49,8 @@ class Sampler:
             for request in replay.advance(entry):
                 self._offer(request)
             await replay.send(entry)
+            # Lets Ctrl-C in.
+            await asyncio.sleep(0)
         for request in replay.finish():
             self._offer(request)
         chosen = self._kept[True] + ([] if skip_unchanged else self._kept[False])
