@@ -67,6 +67,8 @@ class Gateway:
         self._ready = False
         self.port = settings.port
         self.admin_port = settings.admin_port
+        # Each says what is amiss, or None. The proxy stays healthy and ready whatever they say.
+        self.problems: list[Callable[[], str | None]] = []
         self.admin_app = web.Application()
         self.admin_app.router.add_get("/healthz", self._healthz)
         self.admin_app.router.add_get("/readyz", self._readyz)
@@ -144,12 +146,18 @@ class Gateway:
         return capture
 
     async def _healthz(self, request: web.Request) -> web.Response:
-        return web.json_response({"status": "ok"})
+        return self._status("ok")
 
     async def _readyz(self, request: web.Request) -> web.Response:
         if self._ready:
-            return web.json_response({"status": "ready"})
+            return self._status("ready")
         return web.json_response({"status": "not ready"}, status=503)
+
+    def _status(self, when_well: str) -> web.Response:
+        problems = [problem for ask in self.problems if (problem := ask()) is not None]
+        if problems:
+            return web.json_response({"status": "degraded", "problems": problems})
+        return web.json_response({"status": when_well})
 
 
 async def _listen(runner: web.BaseRunner, host: str, port: int, flag: str) -> web.TCPSite:
