@@ -131,9 +131,31 @@ NEEDS = {
             conda=("llama.cpp=9222=cpu*",),
             remedy="put llama.cpp's llama-server or micromamba on PATH",
         ),
+        Program(
+            "redis-server",
+            conda=("redis-server",),
+            apt=("redis-server",),
+            remedy="put redis-server 7 or later, or micromamba, on PATH",
+        ),
         Program("chromium", apt=("chromium",), remedy="put Chromium on PATH as `chromium`"),
         Unpacked("prometheus", apt=("prometheus",), remedy="put prometheus on PATH"),
         Unpacked("promtool", apt=("promtool", "prometheus"), remedy="put promtool on PATH"),
+        Program("etcd", conda=("etcd",), remedy="put etcd or micromamba on PATH"),
+        Program(
+            "kube-apiserver",
+            conda=("kubernetes-server=1.34",),
+            remedy="put kube-apiserver or micromamba on PATH",
+        ),
+        Program(
+            "kubectl", conda=("kubernetes-client=1.34",), remedy="put kubectl or micromamba on PATH"
+        ),
+        Program(
+            "docker-compose",
+            conda=("docker-compose",),
+            remedy="put docker-compose or micromamba on PATH",
+        ),
+        Program("buildah", apt=("buildah",), remedy="install buildah"),
+        Program("debootstrap", apt=("debootstrap",), remedy="install debootstrap"),
         Model(
             "smollm2.gguf",
             repository="HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -1,0 +1,50 @@
+# Any image with Python 3.11 or later as `python`, and its venv module.
+ARG BASE=python:3.13-slim
+
+FROM ${BASE} AS build
+ARG PIP_INDEX_URL
+ENV PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_NO_DEPS=1 PIP_ONLY_BINARY=:all:
+WORKDIR /src
+
+# The tools have an environment of their own, so that the image gets none of them.
+COPY requirements/build.lock requirements/runtime.lock ./
+RUN python -m venv /opt/tools \
+ && python -m venv --without-pip /opt/warmprefix \
+ && /opt/tools/bin/pip install --require-hashes -r build.lock \
+ && /opt/tools/bin/pip --python /opt/warmprefix install --require-hashes -r runtime.lock
+
+COPY pyproject.toml README.md LICENSE ./
+COPY proxy proxy
+# A read-only container could not cache the public prices, and would export them at every start.
+RUN /opt/tools/bin/python -m hatchling build --target wheel \
+ && /opt/tools/bin/pip --python /opt/warmprefix install --no-index dist/*.whl \
+ && /opt/warmprefix/bin/python -c "from pathlib import Path; \
+from warmprefix.providers.price_loader import load; \
+load(Path('/opt/warmprefix/cache/warmprefix'))"
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title="warmprefix" \
+      org.opencontainers.image.description="A reverse proxy that keeps LLM prompt caches warm" \
+      org.opencontainers.image.licenses="MIT"
+COPY --from=build /opt/warmprefix /opt/warmprefix
+# Group 0 may write too, for platforms that choose the user themselves.
+RUN install --directory --owner 10001 --group 0 --mode 0770 /data
+
+# The admin listener stays on the container's loopback until it is given a host and a token.
+ENV PATH=/opt/warmprefix/bin:$PATH \
+    XDG_CACHE_HOME=/opt/warmprefix/cache \
+    WARMPREFIX_DATA_DIR=/data \
+    WARMPREFIX_HOST=0.0.0.0
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8484 8485
+
+HEALTHCHECK --interval=10s --timeout=5s --start-period=10s CMD ["python", "-I", "-c", \
+    "import http.client, os; \
+admin = http.client.HTTPConnection('127.0.0.1', os.getenv('WARMPREFIX_ADMIN_PORT') or 8485); \
+admin.request('GET', '/healthz'); \
+raise SystemExit(admin.getresponse().status != 200)"]
+
+ENTRYPOINT ["warmprefix"]
+CMD ["serve"]

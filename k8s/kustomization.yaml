@@ -1,0 +1,13 @@
+# The base with its own Redis. Name your image here; docs/deployment.md has the steps.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - base
+components:
+  - components/redis
+  # - components/service-monitor
+  # - components/ingress
+images:
+  - name: warmprefix
+    newName: warmprefix
+    newTag: 0.1.0
