@@ -10,6 +10,7 @@ import click
 from warmprefix.cli.options import FLAGS, pass_settings
 from warmprefix.cli.service import Service, origin
 from warmprefix.settings import Settings
+from warmprefix.settings.redis import parse_redis_url
 from warmprefix.telemetry.log import RecordLog, configure_logging
 
 
@@ -64,7 +65,10 @@ def _banner(settings: Settings, port: int, admin_port: int) -> str:
             f"  upstream  {', '.join(upstream.urls)}"
             f"  (profile {upstream.profile}, mode {upstream.mode})",
         ]
-    lines.append(f"  data      {settings.data_folder}")
+    if settings.redis:
+        lines.append(f"  redis     {parse_redis_url(settings.redis).label}")
+    else:
+        lines.append(f"  data      {settings.data_folder}")
     if settings.capture:
         lines.append(
             f"  capture   {settings.capture} holds prompts and replies in plain text;"

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import SecretStr
 
@@ -19,6 +19,9 @@ from warmprefix.store.saved import SavedState
 from warmprefix.store.secret import load_secret
 from warmprefix.telemetry.metrics import Metrics
 from warmprefix.telemetry.spans import Spans, open_spans
+
+if TYPE_CHECKING:
+    from warmprefix.store.redis_state import RedisState
 
 # A listener on every address is reached on loopback.
 _REACHABLE_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -60,15 +63,18 @@ class Service:
         """Parts stop in the reverse order, so the stores take the last request's writes."""
         settings, folder = self._settings, self._settings.data_folder
         require_token_off_loopback(settings)
+        if settings.redis and not settings.secret:
+            raise OSError("--redis needs WARMPREFIX_SECRET, set to one value on every replica")
         secret = settings.secret or SecretStr(load_secret(folder))
         settings = settings.model_copy(update={"secret": secret})
-        state = SavedState(folder / "state.sqlite3", settings.limits.max_state_bytes, self._clock)
+        state = self._make_state()
         await state.start()
         stack.push_async_callback(state.stop)
 
         pipeline, spans = Pipeline(settings, state), self._start_spans(stack)
         gateway = Gateway(settings, pipeline, state, self._emit, self._clock, spans)
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
+        gateway.problems.append(lambda: state.problem)
         self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
         gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
         self.ledger: Ledger = SqliteLedger(folder / FILE_NAME, settings.retention_days, self._clock)
@@ -76,6 +82,20 @@ class Service:
         await gateway.start()
         stack.push_async_callback(gateway.stop)
         self.port, self.admin_port = gateway.port, gateway.admin_port
+
+    def _make_state(self) -> "SavedState | RedisState":
+        settings, limits = self._settings, self._settings.limits
+        if not settings.redis:
+            path = settings.data_folder / "state.sqlite3"
+            return SavedState(path, limits.max_state_bytes, self._clock)
+        # The client library takes a tenth of a second to import.
+        from warmprefix.store.redis_link import RedisLink
+        from warmprefix.store.redis_state import RedisState
+
+        state, track = RedisState(RedisLink(settings), limits, self._clock), self.metrics.track
+        track("degraded", "1 while state is not shared.", lambda: state.problem is not None)
+        track("local_reads", "Reads made without Redis.", lambda: state.local_reads, "counter")
+        return state
 
     def _start_spans(self, stack: AsyncExitStack) -> Spans | None:
         # Simulated traffic stays out of the user's traces.

@@ -1,6 +1,7 @@
 """The one way in, for `serve` and `check` alike."""
 
 import secrets
+import time
 from collections.abc import Sequence
 
 import structlog
@@ -53,10 +54,14 @@ class Pipeline:
     async def _decide(self, call: Call, mode: Mode) -> Decision:
         workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
         analysis = Analysis(call, mode, workspace, self._settings, self._profiles)
-        first = await self._read(analysis.first_keys())
-        second = await self._read(analysis.second_keys(first))
-        return analysis.conclude(second)
+        keys, started = analysis.first_keys(), time.monotonic()
+        first = await self._read(keys, 0)
+        waited_s = time.monotonic() - started
+        decision = analysis.conclude(await self._read(analysis.second_keys(first), waited_s))
+        if self._state.problem:
+            decision.draft.notes.append("shared state was unavailable")
+        return decision
 
-    async def _read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        values = await self._state.get(keys)
+    async def _read(self, keys: Sequence[bytes], waited_s: float) -> dict[bytes, bytes]:
+        values = await self._state.get(keys, waited_s)
         return {key: value for key, value in zip(keys, values, strict=True) if value}

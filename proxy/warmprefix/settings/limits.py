@@ -29,6 +29,8 @@ class Limits(BaseModel):
     read_timeout_s: PositiveFloat = 1800
     # How long a client may neither send its request nor read its reply.
     client_stall_s: PositiveFloat = 60
+    # The longest that a request waits for Redis before it is sent, and again before it ends.
+    redis_deadline_s: PositiveFloat = 0.25
     # How long an idle upstream connection is reused. vLLM and llama.cpp close theirs at 5 s.
     keepalive_s: PositiveFloat = 4
     # How long open requests may finish at shutdown. Kubernetes kills at 30 s by default.

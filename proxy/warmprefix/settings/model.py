@@ -25,6 +25,7 @@ from warmprefix.settings.names import choose
 from warmprefix.settings.presets import KNOWN_NONCES, PRESETS
 from warmprefix.settings.prices import ModelPrice
 from warmprefix.settings.profiles import PROFILE_NAMES, ProfileOverride, guess_profile
+from warmprefix.settings.redis import checked_redis_url
 from warmprefix.settings.sections import NonceRule, SectionRule
 from warmprefix.settings.urls import base_url
 
@@ -161,6 +162,13 @@ class Settings(BaseModel):
         Annotated[str, Field(min_length=1)] | None,
         Flag("DIR", "Where the ledger, sessions and secret are kept.  [default: your data folder]"),
     ] = None
+    redis: Annotated[
+        Annotated[str, AfterValidator(checked_redis_url)] | None,
+        Field(repr=False),
+        Flag("URL", "Share state and the ledger with other replicas. Needs WARMPREFIX_SECRET."),
+    ] = None
+    redis_password: SecretStr | None = None
+    redis_prefix: Annotated[str, Field(pattern=r"^[\w.:-]{1,64}$")] = "wp"
     capture: Annotated[
         Annotated[str, Field(min_length=1)] | None,
         Flag("FILE", "Append every request, prompts included, to a file that `check` reads."),

@@ -20,10 +20,11 @@ class MemoryState:
         self._max_bytes = max_bytes
         self._clock = clock
         self.used_bytes = 0
+        self.problem: str | None = None
         # What was written lately, for a subclass that saves it.
         self.changed: dict[bytes, Entry] | None = None
 
-    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+    async def get(self, keys: Sequence[bytes], waited_s: float = 0) -> list[bytes | None]:
         now = self._clock()
         values: list[bytes | None] = []
         for key in keys:
@@ -34,6 +35,9 @@ class MemoryState:
                 self._entries.move_to_end(key)
                 values.append(entry[0])
         return values
+
+    def entry(self, key: bytes) -> Entry | None:
+        return self._entries.get(key)
 
     def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
         now = self._clock()

@@ -11,8 +11,11 @@ class State(Protocol):
     one does after `flush`.
     """
 
-    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        """Read several keys in one round trip."""
+    # Why this process is on its own just now, if it should not be.
+    problem: str | None
+
+    async def get(self, keys: Sequence[bytes], waited_s: float = 0) -> list[bytes | None]:
+        """Read several keys in one round trip, within what `waited_s` leaves of the deadline."""
 
     def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
         """Keep a value for `ttl` seconds."""

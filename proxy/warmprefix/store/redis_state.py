@@ -1,0 +1,231 @@
+"""State that replicas share through Redis, which is never in a request's way.
+
+One task sends all that has gathered as one pipeline, writes ahead of reads. Every write also goes
+to this process's memory, which answers when Redis cannot, and for keys that Redis has lost.
+"""
+
+import asyncio
+import time
+from binascii import b2a_base64
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from math import ceil
+
+import structlog
+from redis.asyncio import RedisCluster
+
+from warmprefix.settings.limits import Limits
+from warmprefix.store.memory import MemoryState
+from warmprefix.store.redis_link import RedisFailure, RedisLink
+
+log = structlog.get_logger()
+
+_START_WAIT_S = 1.5
+_RETRY_EVERY_S = 0.5
+# After this many exchanges in a row that missed the deadline, Redis counts as down.
+_LATE_TO_FAIL = 3
+# Keys written while Redis was away are sent when it is back, a few with each exchange.
+_MAX_UNSENT = 200_000
+_UNSENT_AT_ONCE = 200
+# Enough to reach every shard of a small cluster, and a full server refuses them.
+_PROBES = [b"probe%d" % number for number in range(16)]
+
+Command = tuple[bytes | str | int, ...]
+Waiter = asyncio.Future[list[bytes | None] | None]
+
+
+@dataclass(slots=True)
+class _Batch:
+    writes: list[Command] = field(default_factory=list)
+    written: list[bytes] = field(default_factory=list)
+    reads: list[bytes] = field(default_factory=list)
+    # Each is told the values of `reads`, or None if there are none in time.
+    waiters: list[Waiter] = field(default_factory=list)
+
+    def answer(self, values: list[bytes | None] | None) -> None:
+        for waiter in self.waiters:
+            _tell(waiter, values)
+
+
+def _tell(waiter: Waiter, values: list[bytes | None] | None) -> None:
+    if not waiter.done():
+        waiter.set_result(values)
+
+
+class RedisState:
+    def __init__(
+        self, link: RedisLink, limits: Limits, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._link, self._clock, self._deadline_s = link, clock, limits.redis_deadline_s
+        # Base64 holds no brace, so no key has a hash tag.
+        self._prefix = f"{link.prefix}:state1:".encode()
+        self._local = MemoryState(limits.max_state_bytes, clock)
+        self._unsent: dict[bytes, None] = {}
+        self._next = _Batch()
+        self._in_flight: _Batch | None = None
+        self._sent_at = 0.0
+        self._late = 0
+        self._has_work = asyncio.Event()
+        self._has_tried = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self.problem: str | None = "Redis has not answered yet"
+        # Reads that were answered without Redis.
+        self.local_reads = 0
+
+    @property
+    def used_bytes(self) -> int:
+        return self._local.used_bytes
+
+    async def start(self) -> None:
+        """Wait briefly for Redis, and serve with or without it."""
+        self._task = asyncio.create_task(self._run())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_tried.wait(), _START_WAIT_S)
+
+    async def stop(self) -> None:
+        await self.flush()
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        await self._link.close()
+
+    async def get(self, keys: Sequence[bytes], waited_s: float = 0) -> list[bytes | None]:
+        shared = None
+        if keys and self._is_answering(waited_s):
+            start, unsent = len(self._next.reads), self._unsent.keys() & keys
+            self._next.reads += map(self._name, keys)
+            shared = await self._wait_for(self._next, self._deadline_s - waited_s)
+        local = await self._local.get(keys)
+        if shared is None:
+            self.local_reads += bool(keys)
+            return local
+        return [
+            own if theirs is None or key in unsent else theirs
+            for key, own, theirs in zip(keys, local, shared[start:], strict=False)
+        ]
+
+    def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
+        self._local.put(key, value, ttl, if_absent)
+        if self.problem is not None:
+            self._hold_back(() if if_absent else (key,))
+            return
+        command = ("SET", self._name(key), value, "PX", _milliseconds(ttl))
+        if if_absent:
+            self._next.writes.append((*command, "NX"))
+        else:
+            self._next.writes.append(command)
+            self._next.written.append(key)
+            self._unsent.pop(key, None)
+        self._has_work.set()
+
+    def add(self, key: bytes, amount: int, ttl: float) -> None:
+        """What is added while Redis is away stays here: sent again, it could count twice."""
+        self._local.add(key, amount, ttl)
+        if self.problem is None:
+            name, life = self._name(key), _milliseconds(ttl)
+            self._next.writes += [("INCRBY", name, amount), ("PEXPIRE", name, life, "NX")]
+            self._has_work.set()
+
+    async def flush(self) -> None:
+        batch = self._next if self._next.writes else self._in_flight
+        if batch is not None and self._is_answering():
+            await self._wait_for(batch, self._deadline_s)
+
+    def _name(self, key: bytes) -> bytes:
+        return self._prefix + b2a_base64(key, newline=False)
+
+    def _is_answering(self, waited_s: float = 0) -> bool:
+        is_stalled = self._in_flight and time.monotonic() - self._sent_at > self._deadline_s
+        return self.problem is None and not is_stalled and waited_s < self._deadline_s
+
+    async def _wait_for(self, batch: _Batch, timeout_s: float) -> list[bytes | None] | None:
+        loop = asyncio.get_running_loop()
+        waiter: Waiter = loop.create_future()
+        batch.waiters.append(waiter)
+        self._has_work.set()
+        timer = loop.call_later(timeout_s, _tell, waiter, None)
+        try:
+            return await waiter
+        finally:
+            timer.cancel()
+
+    def _hold_back(self, keys: Sequence[bytes]) -> None:
+        if len(self._unsent) < _MAX_UNSENT:
+            self._unsent.update(dict.fromkeys(keys))
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                await (self._send_next() if self.problem is None else self._probe())
+            except Exception as error:
+                self._fail(str(error) if isinstance(error, RedisFailure) else repr(error))
+                await asyncio.sleep(_RETRY_EVERY_S)
+
+    async def _probe(self) -> None:
+        batch = _Batch([("SET", self._name(key), b"", "PX", 1000) for key in _PROBES])
+        await self._exchange(batch)
+        # Only the second time counts, since the first may have had to connect.
+        await self._exchange(batch)
+        if self._late:
+            raise RedisFailure("Redis answers too slowly (limits.redis_deadline_s)")
+        if self._has_tried.is_set():
+            log.info("Redis is answering, and state is shared again")
+        self.problem = None
+        self._has_tried.set()
+
+    async def _send_next(self) -> None:
+        if not self._unsent:
+            await self._has_work.wait()
+        self._has_work.clear()
+        batch, self._next = self._next, _Batch()
+        now = self._clock()
+        for key in list(islice(self._unsent, _UNSENT_AT_ONCE)):
+            del self._unsent[key]
+            if (entry := self._local.entry(key)) and entry[1] > now:
+                life = _milliseconds(entry[1] - now)
+                batch.writes.append(("SET", self._name(key), entry[0], "PX", life))
+                batch.written.append(key)
+        try:
+            batch.answer(await self._exchange(batch))
+        except BaseException:
+            self._give_up(batch)
+            raise
+        if self._late >= _LATE_TO_FAIL:
+            raise RedisFailure("Redis answers too slowly (limits.redis_deadline_s)")
+
+    async def _exchange(self, batch: _Batch) -> list[bytes | None]:
+        self._in_flight, self._sent_at = batch, time.monotonic()
+        try:
+            async with self._link.use() as client:
+                pipeline = client.pipeline(transaction=False)
+                for command in batch.writes:
+                    pipeline.execute_command(*command)
+                if isinstance(client, RedisCluster) or not batch.reads:
+                    for name in batch.reads:
+                        pipeline.execute_command("GET", name)
+                    values = (await pipeline.execute())[len(batch.writes) :]
+                else:
+                    pipeline.execute_command("MGET", *batch.reads)
+                    values = (await pipeline.execute())[-1]
+        finally:
+            self._in_flight = None
+        self._late = self._late + 1 if time.monotonic() - self._sent_at > self._deadline_s else 0
+        return values
+
+    def _give_up(self, batch: _Batch) -> None:
+        batch.answer(None)
+        self._hold_back(batch.written)
+
+    def _fail(self, problem: str) -> None:
+        if self.problem is None or not self._has_tried.is_set():
+            log.warning("state is not shared until Redis is back", why=problem)
+        self.problem = problem
+        self._has_tried.set()
+        batch, self._next = self._next, _Batch()
+        self._give_up(batch)
+
+
+def _milliseconds(seconds: float) -> int:
+    return max(1, ceil(seconds * 1000))
