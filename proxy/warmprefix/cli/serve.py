@@ -35,8 +35,8 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 
 async def _run(settings: Settings, log: RecordLog) -> None:
-    stop = _catch_stop_signals()
     service = Service(settings, emit=log.emit)
+    stop = _catch_stop_signals(service.hurry)
     service.metrics.track("log_dropped", "Records not logged.", lambda: log.dropped, "counter")
     async with AsyncExitStack() as stack:
         try:
@@ -47,12 +47,17 @@ async def _run(settings: Settings, log: RecordLog) -> None:
         await stop.wait()
 
 
-def _catch_stop_signals() -> asyncio.Event:
+def _catch_stop_signals(hurry: asyncio.Event) -> asyncio.Event:
+    """The first signal sets the event returned, and the second sets `hurry`."""
     stop = asyncio.Event()
+
+    def on_signal() -> None:
+        (hurry if stop.is_set() else stop).set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
         # Windows has no such handlers. There Ctrl-C cancels the main task, to the same effect.
         with suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
     return stop
 
 

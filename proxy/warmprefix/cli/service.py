@@ -1,5 +1,6 @@
 """The whole proxy, wired together. `serve` and `demo` both run it."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -48,6 +49,8 @@ class Service:
         self.metrics = Metrics(settings.limits.max_metric_labels)
         self._sinks.append(self.metrics.observe)
         self._running = AsyncExitStack()
+        # Once set, a shutdown waits for no request. The stores are still flushed.
+        self.hurry = asyncio.Event()
         self.port, self.admin_port = settings.port, settings.admin_port
 
     async def __aenter__(self) -> Self:
@@ -76,11 +79,17 @@ class Service:
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
         gateway.problems.append(lambda: state.problem)
         self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
+        self.metrics.track(
+            "unauthorized",
+            "Requests with no token.",
+            lambda: gateway.unauthorized_requests,
+            "counter",
+        )
         gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
         self.ledger: Ledger = SqliteLedger(folder / FILE_NAME, settings.retention_days, self._clock)
         await self._start_ledger(stack, gateway)
         await gateway.start()
-        stack.push_async_callback(gateway.stop)
+        stack.push_async_callback(gateway.stop, self.hurry)
         self.port, self.admin_port = gateway.port, gateway.admin_port
 
     def _make_state(self) -> "SavedState | RedisState":

@@ -29,6 +29,10 @@ class Exchange:
 
         self.route: Route | None = None
         self.tenant = ""
+        # The request's headers, less any that held the client's token.
+        self.headers = request.headers
+        # The upstream's key, where the proxy holds it.
+        self.key: str | None = None
         self.trace_headers: dict[str, str] = {}
         self.plan: Plan | None = None
         self.tap: Tap | None = None

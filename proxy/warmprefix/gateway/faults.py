@@ -9,7 +9,12 @@ from warmprefix.record import Dialect
 CLIENT_LEFT = "client_left"
 STREAM_CUT = "stream_cut"
 
-_MESSAGES_TYPES = {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
+_MESSAGES_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    504: "timeout_error",
+}
 
 
 class Fault(Exception):
@@ -34,6 +39,8 @@ class Fault(Exception):
             status=self.status, body=json.dumps(body).encode(), content_type="application/json"
         )
         response.headers["x-warmprefix-error"] = self.code
+        if self.status == 401:
+            response.headers["www-authenticate"] = 'Bearer realm="warmprefix"'
         if self.status == 503:
             response.headers["retry-after"] = "1"
         return response

@@ -12,6 +12,7 @@ import structlog
 from aiohttp import web
 
 from warmprefix.gateway import headers, intake
+from warmprefix.gateway.access import Access
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import CLIENT_LEFT, Fault
 from warmprefix.gateway.pool import Pool
@@ -39,6 +40,7 @@ class Handler:
         pipeline: Pipeline,
         state: State,
         recorder: Recorder,
+        access: Access,
         pool: Pool,
         watchdog: Watchdog,
         clock: Callable[[], float],
@@ -50,6 +52,7 @@ class Handler:
         self._pipeline = pipeline
         self._state = state
         self._recorder = recorder
+        self._access = access
         self._pool = pool
         self._watchdog = watchdog
         self._spans = spans
@@ -93,10 +96,14 @@ class Handler:
 
     def _admit(self, exchange: Exchange) -> Route:
         request = exchange.request
-        route = exchange.route = find_route(request, self._routes)
+        # First, so that a stranger learns no route and leaves no record or span.
+        tokens = self._access.authenticate(exchange)
+        route = self._access.authorise(exchange, find_route(request, self._routes), tokens)
+        exchange.route = route
         if route.dialect and self._spans:
-            exchange.trace_headers = self._spans.begin(exchange.id, request.headers)
-        exchange.tenant = self._pipeline.tenant_of(headers.credential_of(request.headers))
+            exchange.trace_headers = self._spans.begin(exchange.id, exchange.headers)
+        if not tokens:
+            exchange.tenant = self._pipeline.tenant_of(headers.credential_of(request.headers))
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise Fault(426, "websocket_unsupported", "WebSockets are not relayed; use HTTP.")
         headers.refuse_repeated_credentials(request.headers)
@@ -110,10 +117,10 @@ class Handler:
             id=exchange.id,
             dialect=dialect,
             body=plain or b"",
-            headers=request.headers,
+            headers=exchange.headers,
             upstream=route.upstream,
             tenant=exchange.tenant,
-            mode=headers.mode_of(request.headers, route.upstream.mode),
+            mode=headers.mode_of(exchange.headers, route.upstream.mode),
             now=exchange.arrived,
         )
         plan = exchange.plan = await self._pipeline.prepare(call)
@@ -138,7 +145,7 @@ class Handler:
     async def _send_planned(
         self, exchange: Exchange, route: Route, plan: Plan, original: bytes
     ) -> aiohttp.ClientResponse:
-        sent = headers.as_planned(exchange.request.headers, plan)
+        sent = headers.as_planned(exchange.headers, plan)
         sent.update(exchange.trace_headers)
         body = original if plan.body is None else plan.body
         return await self._pool.send(
@@ -147,7 +154,7 @@ class Handler:
 
     async def _send_untouched(self, exchange: Exchange, route: Route) -> aiohttp.ClientResponse:
         request = exchange.request
-        sent = headers.for_upstream(request.headers)
+        sent = headers.for_upstream(exchange.headers)
         if request.content_length is not None:
             sent["content-length"] = str(request.content_length)
         intake.invite_body(request)

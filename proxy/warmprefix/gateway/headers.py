@@ -26,7 +26,7 @@ _ABOUT_THE_BYTES = (
     "repr-digest",
     "digest",
 )
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _MODES: dict[str, Mode | Literal["off"]] = {mode: mode for mode in get_args(Mode)} | {"off": "off"}
 _VISIBLE_ASCII = bytes(range(0x21, 0x7F))
 # The longest session that OpenRouter takes. Escaped, it still fits any client's header limit.
@@ -89,12 +89,16 @@ def announce(headers: CIMultiDict[str], record: Record) -> None:
         headers["x-warmprefix-change"] = record.change.cause
 
 
+def bare_key(value: str) -> str:
+    return value[7:].lstrip() if value[:7].lower() == "bearer " else value
+
+
 def credential_of(headers: Headers) -> str:
     """Every key presented, since any one may be a placeholder that many clients share."""
     keys: list[str] = []
-    for name in _CREDENTIALS:
+    for name in CREDENTIALS:
         for value in headers.getall(name, ()):
-            key = value[7:].lstrip() if value[:7].lower() == "bearer " else value
+            key = bare_key(value)
             if key and key not in keys:
                 keys.append(key)
     credential = "\n".join(keys)
@@ -102,7 +106,7 @@ def credential_of(headers: Headers) -> str:
 
 
 def refuse_repeated_credentials(headers: Headers) -> None:
-    for name in _CREDENTIALS:
+    for name in CREDENTIALS:
         if len(headers.getall(name, ())) > 1:
             raise Fault(400, "repeated_credential", f"the {name} header was sent more than once.")
 

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import suppress
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
@@ -11,6 +12,8 @@ from multidict import CIMultiDict
 from xxhash import xxh3_64_intdigest
 from yarl import URL
 
+from warmprefix.gateway import held_key
+from warmprefix.gateway.access import Access
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import Fault
 from warmprefix.gateway.routes import Route
@@ -50,7 +53,8 @@ class Replica:
 
 
 class Pool:
-    def __init__(self, upstreams: Iterable[Upstream], limits: Limits) -> None:
+    def __init__(self, upstreams: Iterable[Upstream], limits: Limits, access: Access) -> None:
+        self._access = access
         self._replicas = {
             upstream.urls: [Replica(url) for url in upstream.urls] for upstream in upstreams
         }
@@ -79,6 +83,8 @@ class Pool:
         session: str | None = None,
     ) -> aiohttp.ClientResponse:
         """Call the session's replica, and the next only while nothing has been sent."""
+        if exchange.key is not None:
+            held_key.sign(headers, exchange.key, exchange.request, route)
         failures = []
         for replica in self._in_order(route.upstream, session):
             exchange.replica = replica.label
@@ -91,6 +97,7 @@ class Pool:
                     data=body() if callable(body) else body,
                     allow_redirects=False,
                     proxy=replica.proxy,
+                    ssl=self._access.tls(route.upstream),
                 )
             except _NOTHING_SENT as error:
                 failures.append(f"{replica.label} ({_reason(error)})")
@@ -113,11 +120,27 @@ class Pool:
 
 
 def outbound_proxy(url: URL) -> URL | None:
-    """The proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose. Loopback is always direct."""
-    proxy = getproxies_environment().get(url.scheme)
-    if not proxy or _is_loopback(url.host or "") or proxy_bypass(f"{url.host}:{url.port}"):
+    """The proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose."""
+    variables, host = getproxies_environment(), url.host or ""
+    proxy = variables.get(url.scheme)
+    # Plain HTTP to this machine is a local engine, which no outbound proxy could reach.
+    if not proxy or (url.scheme == "http" and _is_loopback(host)):
         return None
-    return URL(proxy if "://" in proxy else f"http://{proxy}")
+    if proxy_bypass(f"{host}:{url.port}") or _in_networks(host, variables.get("no", "")):
+        return None
+    try:
+        return URL(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:
+        raise OSError(f"{url.scheme.upper()}_PROXY is not a valid URL") from None
+
+
+def _in_networks(host: str, no_proxy: str) -> bool:
+    """curl takes address ranges in NO_PROXY, and Python does not."""
+    for entry in no_proxy.replace(",", " ").split():
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False):
+                return True
+    return False
 
 
 def _is_loopback(host: str) -> bool:

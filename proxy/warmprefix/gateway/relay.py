@@ -9,7 +9,7 @@ import structlog
 from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
-from warmprefix.gateway import headers
+from warmprefix.gateway import headers, held_key
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import STREAM_CUT, Fault
 from warmprefix.gateway.tap import Tap
@@ -30,6 +30,7 @@ class Relay:
         self._state = state
         self._began = False
         self._awaits_delta = True
+        self._key = held_key.worth_masking(exchange.key)
 
     async def run(self, keep_alive: bool) -> web.StreamResponse:
         exchange, content, tap = self._exchange, self._upstream.content, self._exchange.tap
@@ -64,14 +65,28 @@ class Relay:
     async def _read(self) -> bytes:
         self._exchange.wait_on("upstream")
         try:
+            if self._key and self._upstream.status >= 300:
+                return await self._read_masked(self._key.encode())
             return await self._upstream.content.readany()
         except _UPSTREAM_DIED:
             raise self._died() from None
 
+    async def _read_masked(self, key: bytes) -> bytes:
+        """An error may quote the key that it refused. The mask keeps the reply's length."""
+        content, chunk = self._upstream.content, b""
+        while True:
+            chunk = (chunk + await content.readany()).replace(key, b"*" * len(key))
+            if content.at_eof() or not held_key.ends_within(chunk, key):
+                return chunk
+
     async def _open(self, response: web.StreamResponse, keep_alive: bool) -> web.StreamResponse:
         exchange, upstream = self._exchange, self._upstream
         response.set_status(upstream.status, upstream.reason)
-        response.headers.extend(headers.for_client(upstream.headers))
+        relayed = headers.for_client(upstream.headers)
+        if key := self._key:
+            response.headers.extend([(k, v.replace(key, "***")) for k, v in relayed.items()])
+        else:
+            response.headers.extend(relayed)
         if exchange.tap is None:
             response.headers["x-warmprefix-request-id"] = exchange.id
         else:

@@ -10,11 +10,13 @@ from contextlib import AsyncExitStack
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from warmprefix.gateway.access import Access
 from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.handler import Handler
+from warmprefix.gateway.listener import Listener
 from warmprefix.gateway.pool import Pool
 from warmprefix.gateway.recorder import Recorder
-from warmprefix.gateway.watchdog import Watchdog
+from warmprefix.gateway.watchdog import POLL_S, Watchdog
 from warmprefix.pipeline import Pipeline
 from warmprefix.providers.prices import Prices
 from warmprefix.record import Record
@@ -65,6 +67,8 @@ class Gateway:
         self._emit = emit
         self._running = AsyncExitStack()
         self._ready = False
+        self._hurry = asyncio.Event()
+        self._access: Access | None = None
         self.port = settings.port
         self.admin_port = settings.admin_port
         # Each says what is amiss, or None. The proxy stays healthy and ready whatever they say.
@@ -77,17 +81,25 @@ class Gateway:
     def open_requests(self) -> int:
         return len(self._watchdog)
 
+    @property
+    def unauthorized_requests(self) -> int:
+        return self._access.refused if self._access else 0
+
     async def start(self) -> None:
-        """Listen on both ports, or on neither and raise an OSError that names the port."""
+        """Listen on both ports, or on neither and raise an OSError that names the cause."""
+        access = self._access = Access(self._settings)
+        self.problems.append(lambda: access.problem)
         async with AsyncExitStack() as stack:
+            stack.callback(asyncio.create_task(access.watch()).cancel)
             await self._start_admin(stack)
-            await self._start_proxy(stack)
+            await self._start_proxy(stack, access)
             self._running = stack.pop_all()
         self._ready = True
 
-    async def stop(self) -> None:
-        """Fail readiness, stop listening, let open requests finish, then close the rest."""
+    async def stop(self, hurry: asyncio.Event | None = None) -> None:
+        """Fail readiness, drain, then close the rest. Setting `hurry` ends every wait."""
         self._ready = False
+        self._hurry = hurry or self._hurry
         await self._running.aclose()
 
     async def _start_admin(self, stack: AsyncExitStack) -> None:
@@ -99,11 +111,11 @@ class Gateway:
         await _listen(runner, self._settings.admin_host, self.admin_port, "--admin-port")
         self.admin_port = runner.addresses[0][1]
 
-    async def _start_proxy(self, stack: AsyncExitStack) -> None:
+    async def _start_proxy(self, stack: AsyncExitStack, access: Access) -> None:
         settings, limits = self._settings, self._settings.limits
         recorder = Recorder(self._emit, Prices(settings.prices), self._open_capture(stack))
         stack.push_async_callback(recorder.close)
-        pool = Pool(settings.routes.values(), limits)
+        pool = Pool(settings.routes.values(), limits, access)
         stack.push_async_callback(pool.close)
         watchdog = self._watchdog
         stack.callback(asyncio.create_task(watchdog.run()).cancel)
@@ -112,12 +124,13 @@ class Gateway:
             self._pipeline,
             self._state,
             recorder,
+            access,
             pool,
             watchdog,
             self._clock,
             self._spans,
         )
-        server = web.Server(
+        server = Listener(
             handler.handle,
             handler_cancellation=True,
             auto_decompress=False,
@@ -131,8 +144,20 @@ class Gateway:
         stack.push_async_callback(runner.cleanup)
         site = await _listen(runner, settings.host, self.port, "--port")
         self.port = runner.addresses[0][1]
-        stack.push_async_callback(watchdog.drain)
-        stack.push_async_callback(site.stop)
+        stack.push_async_callback(self._drain, server, site)
+
+    async def _drain(self, server: Listener, site: web.TCPSite) -> None:
+        limits, watchdog = self._settings.limits, self._watchdog
+        watchdog.draining = True
+        await self._wait_while(lambda: True, limits.shutdown_delay_s)
+        await server.stop_accepting(site)
+        await self._wait_while(lambda: len(watchdog) > 0 or server.is_busy(), limits.shutdown_s)
+        await watchdog.cut()
+
+    async def _wait_while(self, busy: Callable[[], bool], limit_s: float) -> None:
+        deadline = time.monotonic() + limit_s
+        while busy() and not self._hurry.is_set() and time.monotonic() < deadline:
+            await asyncio.sleep(POLL_S)
 
     def _open_capture(self, stack: AsyncExitStack) -> Capture | None:
         path = self._settings.capture

@@ -12,13 +12,15 @@ from warmprefix.settings.limits import Limits
 # A timeout fires late by at most one sweep: a quarter of the shortest, and never over a second.
 _SWEEPS_PER_TIMEOUT = 4
 _LONGEST_SWEEP_S = 1.0
+# How often a shutdown looks at what it waits for, and how long a cut request has to unwind.
+POLL_S = 0.01
+_CUT_S = 1.0
 
 
 class Watchdog:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._open: set[Exchange] = set()
-        self._emptied = asyncio.Event()
         self.draining = False
 
     def __len__(self) -> int:
@@ -33,8 +35,6 @@ class Watchdog:
 
     def release(self, exchange: Exchange) -> None:
         self._open.discard(exchange)
-        if self.draining and not self._open:
-            self._emptied.set()
 
     async def run(self) -> None:
         shortest_s = min(self._limits.client_stall_s, self._limits.read_timeout_s)
@@ -45,17 +45,14 @@ class Watchdog:
                 self._check(exchange)
                 exchange.quiet_s += period_s
 
-    async def drain(self) -> None:
-        """Let the open requests finish, and end those that outlast `shutdown_s`."""
-        self.draining = True
-        try:
-            async with asyncio.timeout(self._limits.shutdown_s):
-                while self._open:
-                    self._emptied.clear()
-                    await self._emptied.wait()
-        except TimeoutError:
+    async def cut(self) -> None:
+        """End the open requests, and wait until each has handed in its record."""
+        for _ in range(round(_CUT_S / POLL_S)):
+            if not self._open:
+                return
             for exchange in self._open:
                 exchange.interrupt(Fault(503, "shutdown", "the proxy is shutting down."))
+            await asyncio.sleep(POLL_S)
 
     def _check(self, exchange: Exchange) -> None:
         stall_s, read_s = self._limits.client_stall_s, self._limits.read_timeout_s

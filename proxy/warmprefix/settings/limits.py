@@ -1,6 +1,6 @@
 """How much the proxy holds, and how long it waits."""
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
 
 MIB = 1024 * 1024
 
@@ -33,5 +33,7 @@ class Limits(BaseModel):
     redis_deadline_s: PositiveFloat = 0.25
     # How long an idle upstream connection is reused. vLLM and llama.cpp close theirs at 5 s.
     keepalive_s: PositiveFloat = 4
+    # How long the proxy still accepts once readiness fails, so that a load balancer can notice.
+    shutdown_delay_s: NonNegativeFloat = 0
     # How long open requests may finish at shutdown. Kubernetes kills at 30 s by default.
     shutdown_s: PositiveFloat = 25

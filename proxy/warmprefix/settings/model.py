@@ -20,6 +20,14 @@ from pydantic import (
 )
 
 from warmprefix.record import Cause, Mode
+from warmprefix.settings.credentials import (
+    FilePath,
+    Source,
+    Tenant,
+    TenantName,
+    Variable,
+    refuse_two_keys,
+)
 from warmprefix.settings.limits import Limits
 from warmprefix.settings.names import choose
 from warmprefix.settings.presets import KNOWN_NONCES, PRESETS
@@ -106,6 +114,9 @@ class Upstream:
     mode: Mode
     # The user's rules come first, then the preset's.
     sections: tuple[SectionRule, ...]
+    # Where its key is held. Without one, each client's own is forwarded.
+    api_key: Source | None = None
+    ca_file: str | None = None
 
 
 class NamedUpstream(BaseModel):
@@ -119,11 +130,15 @@ class NamedUpstream(BaseModel):
     mode: Mode | None = None
     preset: PresetName | None = None
     sections: tuple[SectionRule, ...] = ()
+    api_key_env: Variable | None = None
+    api_key_file: FilePath | None = None
+    ca_file: FilePath | None = None
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
         if bool(self.url) == bool(self.urls):
             raise ValueError("give exactly one of url and urls")
+        refuse_two_keys(self.api_key_env, self.api_key_file)
         return self
 
 
@@ -176,6 +191,11 @@ class Settings(BaseModel):
     # Not a flag, since a command line is visible to every user of the machine.
     secret: Annotated[SecretStr, Field(min_length=1)] | None = None
     admin_token: Annotated[SecretStr, Field(min_length=1)] | None = None
+    api_key_env: Variable | None = None
+    api_key_file: FilePath | None = None
+    ca_file: FilePath | None = None
+    tokens: Annotated[SecretStr, Field(min_length=1)] | None = None
+    tenants: dict[TenantName, Tenant] = Field(default_factory=dict)
     retention_days: Annotated[int, Field(ge=1, le=3650)] = 30
     sections: tuple[SectionRule, ...] = ()
     nonces: tuple[NonceRule, ...] = KNOWN_NONCES
@@ -191,6 +211,11 @@ class Settings(BaseModel):
             raise ValueError(f"port and admin_port are both {self.port}; change one")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        refuse_two_keys(self.api_key_env, self.api_key_file)
+        return self
+
     @property
     def data_folder(self) -> Path:
         if self.data_dir is None:
@@ -200,17 +225,26 @@ class Settings(BaseModel):
     @cached_property
     def routes(self) -> dict[str, Upstream]:
         """Upstreams by the path segment before /v1, which is "" for the default one."""
-        default = NamedUpstream(urls=self.upstream, profile=self.profile)
+        default = NamedUpstream(
+            urls=self.upstream,
+            profile=self.profile,
+            api_key_env=self.api_key_env,
+            api_key_file=self.api_key_file,
+        )
         named = {name: self._resolve(name, table) for name, table in self.upstreams.items()}
         return {"": self._resolve(DEFAULT_UPSTREAM_NAME, default), **named}
 
     def _resolve(self, name: str, table: NamedUpstream) -> Upstream:
         urls = table.url or table.urls
         preset = table.preset or self.preset
+        setting = "api_key" if name == DEFAULT_UPSTREAM_NAME else f"upstreams.{name}.api_key"
+        key = Source(setting, table.api_key_env, table.api_key_file)
         return Upstream(
             name=name,
             urls=urls,
             profile=table.profile or guess_profile(urls[0]),
             mode=table.mode or self.mode,
             sections=table.sections + self.sections + (PRESETS[preset] if preset else ()),
+            api_key=key if key.env or key.file else None,
+            ca_file=table.ca_file or self.ca_file,
         )
