@@ -65,6 +65,6 @@ async def test_cut_requests_reach_the_ledger(upstream, tmp_path, second_signal):
         async with launched(upstream.url, tmp_path) as process:
             _, admin = await origins(process)
             async with client.get(admin + "/api/requests") as response:
-                kept = (await response.json())["requests"]
+                kept = (await response.json())["items"]
         cut = {reply.headers["x-warmprefix-request-id"]: "shutdown" for reply in replies}
         assert {record["id"]: record["error"] for record in kept} == cut
