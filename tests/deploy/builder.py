@@ -36,7 +36,13 @@ class Buildah:
     def build(self, tag):
         if BASE not in self("images", "--format={{.Name}}:{{.Tag}}").split():
             self._make_base()
-        options = ["--pull-never", "--isolation=chroot", "--force-rm", f"--build-arg=BASE={BASE}"]
+        options = [
+            "--pull-never",
+            "--isolation=chroot",
+            "--no-cache",
+            "--force-rm",
+            f"--build-arg=BASE={BASE}",
+        ]
         # The OCI format has no place for a health check.
         self("bud", "--format=docker", *options, *_pip_options(), f"--tag={tag}", ROOT)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.upstream import echoing_upstream
-from tests.deploy.builder import Buildah
+from tests.deploy.builder import Buildah, output_of
 from tests.deploy.manifests import Container, render
 from tests.deploy.running import chat, get, running, wait_for
 from tests.support.redis import free_port
@@ -46,12 +46,8 @@ def image():
         yield Image(buildah, container)
 
 
-def test_it_serves_a_request_as_its_user_and_writes_only_to_its_volume(image, tmp_path):
+def test_it_serves_a_request_as_its_user_and_writes_only_to_its_volume(image):
     user, data = int(image.config["User"].partition(":")[0]), image.root / "data"
-    # As Docker makes a new volume: with the owner and mode of the image's folder.
-    volume = tmp_path / "volume"
-    volume.mkdir(data.stat().st_mode)
-    os.chown(volume, data.stat().st_uid, data.stat().st_gid)
     port, admin_port = free_port(), free_port()
     check = image.command(
         image.config["Healthcheck"]["Test"][1:], f"--env=WARMPREFIX_ADMIN_PORT={admin_port}"
@@ -61,7 +57,6 @@ def test_it_serves_a_request_as_its_user_and_writes_only_to_its_volume(image, tm
     with echoing_upstream() as upstream:
         serve = image.command(
             image.config["Entrypoint"] + image.config["Cmd"],
-            f"--volume={volume}:/data",
             f"--env=WARMPREFIX_UPSTREAM={upstream}/v1",
             "--env=WARMPREFIX_HOST=127.0.0.1",
             f"--env=WARMPREFIX_PORT={port}",
@@ -74,7 +69,8 @@ def test_it_serves_a_request_as_its_user_and_writes_only_to_its_volume(image, tm
             assert subprocess.run(check).returncode == 0
 
     assert user != 0
-    assert (volume / "secret").stat().st_uid == user
+    assert output_of(*image.command(["stat", "--format=%u", "/data/secret"])) == str(user)
+    # The volume is mounted from elsewhere, so anything else of the user's was written outside it.
     assert image.files_of(user) == [data]
 
 
