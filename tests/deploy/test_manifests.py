@@ -132,3 +132,5 @@ def test_the_containers_start_and_work_together(objects, container, tmp_path):
                 assert not redis_is_ready(env={})
                 wait_for(lambda: probe("livenessProbe") == "ok", proxy)
                 wait_for(lambda: counted() == 1, proxy)
+
+    assert not any(Path(env["WARMPREFIX_DATA_DIR"]).iterdir())
