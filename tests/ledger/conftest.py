@@ -1,10 +1,11 @@
 """`open_ledger` and `ledger` run a test against every kind of ledger."""
 
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 
-from tests.ledger.samples import NOW
+from tests.ledger.samples import NOW, redis_ledger
 from warmprefix.store.ledger.sqlite import SqliteLedger
 
 
@@ -18,8 +19,18 @@ def sqlite_ledgers(path):
     return lambda **options: SqliteLedger(path, **options)
 
 
+@pytest.fixture
+def redis_ledgers(redis_server):
+    return partial(redis_ledger, redis_server.url)
+
+
+@pytest.fixture
+def cluster_ledgers(redis_cluster):
+    return partial(redis_ledger, redis_cluster.url)
+
+
 # Each names a fixture that makes ledgers on one store, from retention_days, clock and max_pending.
-@pytest.fixture(params=["sqlite_ledgers"])
+@pytest.fixture(params=["sqlite_ledgers", "redis_ledgers", "cluster_ledgers"])
 def make_ledger(request):
     return request.getfixturevalue(request.param)
 

@@ -5,8 +5,11 @@ import json
 import random
 
 from warmprefix.record import Change, Record, iso_time
+from warmprefix.settings import Settings
 from warmprefix.store.ledger.buckets import DAY, widen
+from warmprefix.store.ledger.buffered import MAX_PENDING
 from warmprefix.store.ledger.protocol import Paging, Selection, SumQuery
+from warmprefix.store.ledger.redis import RedisLedger
 from warmprefix.store.ledger.rollups import TRAFFIC
 
 NOW = 1_798_200_007
@@ -40,6 +43,11 @@ def record(age=1, now=NOW, **fields):
         "status": 200,
     }
     return Record(**defaults | fields)
+
+
+def redis_ledger(url, retention_days=30, clock=lambda: NOW, max_pending=MAX_PENDING, **limits):
+    settings = Settings(redis=url, retention_days=retention_days, limits=limits)
+    return RedisLedger(settings, clock, max_pending)
 
 
 def month(count=600):

@@ -86,7 +86,7 @@ class Service:
             "counter",
         )
         gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
-        self.ledger: Ledger = SqliteLedger(folder / FILE_NAME, settings.retention_days, self._clock)
+        self.ledger: Ledger = self._make_ledger()
         await self._start_ledger(stack, gateway)
         await gateway.start()
         stack.push_async_callback(gateway.stop, self.hurry)
@@ -106,6 +106,15 @@ class Service:
         track("local_reads", "Reads made without Redis.", lambda: state.local_reads, "counter")
         return state
 
+    def _make_ledger(self) -> Ledger:
+        settings = self._settings
+        if not settings.redis:
+            path = settings.data_folder / FILE_NAME
+            return SqliteLedger(path, settings.retention_days, self._clock)
+        from warmprefix.store.ledger.redis import RedisLedger
+
+        return RedisLedger(settings, self._clock)
+
     def _start_spans(self, stack: AsyncExitStack) -> Spans | None:
         # Simulated traffic stays out of the user's traces.
         spans = None if self._simulated else open_spans()
@@ -119,6 +128,7 @@ class Service:
         await ledger.start()
         stack.push_async_callback(ledger.stop)
         self._sinks.append(ledger.add)
+        gateway.problems.append(lambda: ledger.message and f"ledger: {ledger.message}")
         self.metrics.track("ledger_pending", "Records yet to be kept.", lambda: ledger.pending)
         self.metrics.track("ledger_dropped", "Records not kept.", lambda: ledger.dropped, "counter")
 

@@ -22,6 +22,10 @@ class Limits(BaseModel):
     max_header_bytes: PositiveInt = 64 * 1024
     # How many models, and how many pairs of model and app, the metrics name.
     max_metric_labels: PositiveInt = 100
+    # How many of the latest records Redis keeps whole, for all replicas. Sums outlast them.
+    max_ledger_records: PositiveInt = 100_000
+    # How many combinations of labels one bucket of sums in Redis tells apart.
+    max_ledger_rows: PositiveInt = 1000
 
     # Resolving, connecting and the TLS handshake, for each replica tried.
     connect_timeout_s: PositiveFloat = 10
@@ -31,6 +35,8 @@ class Limits(BaseModel):
     client_stall_s: PositiveFloat = 60
     # The longest that a request waits for Redis before it is sent, and again before it ends.
     redis_deadline_s: PositiveFloat = 0.25
+    # The longest that Redis keeps what is remembered. Its memory grows with this.
+    redis_keep_s: PositiveFloat = 7 * 24 * 3600
     # How long an idle upstream connection is reused. vLLM and llama.cpp close theirs at 5 s.
     keepalive_s: PositiveFloat = 4
     # How long the proxy still accepts once readiness fails, so that a load balancer can notice.

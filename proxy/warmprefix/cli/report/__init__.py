@@ -37,7 +37,7 @@ from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 )
 @click.option("--csv", "as_csv", is_flag=True, help="A row an upstream, model, app and tenant.")
 @click.option("--holdout-csv", is_flag=True, help="A row a measure of the holdout.")
-@pass_settings("data_dir")
+@pass_settings("data_dir", "redis")
 def report(
     settings: Settings, as_json: bool, as_csv: bool, holdout_csv: bool, **given: str
 ) -> None:
@@ -60,11 +60,16 @@ def report(
 
 
 def _open_ledger(settings: Settings) -> Ledger:
+    if settings.redis:
+        # The client library takes a tenth of a second to import.
+        from warmprefix.store.ledger.redis import RedisLedger
+
+        return RedisLedger(settings)
     path = settings.data_folder / FILE_NAME
     if not path.exists():
         raise click.UsageError(
             f"there is no ledger in {path.parent}; run `warmprefix serve` first, or give its"
-            " --data-dir"
+            " --data-dir or --redis"
         )
     return SqliteLedger(path, settings.retention_days)
 

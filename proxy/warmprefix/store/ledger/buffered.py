@@ -12,13 +12,14 @@ from warmprefix.store.ledger.protocol import LedgerError, LedgerState
 log = structlog.get_logger()
 
 MAX_PENDING = 20_000
-_MAX_BATCH = 2000
 _WRITE_EVERY_S = 0.4
 _RETRY_EVERY_S = 2
 _IDLE_TIDY_EVERY_S = 900
 
 
 class BufferedLedger(ABC):
+    _max_batch = 2000
+
     def __init__(self, retention_days: int, max_pending: int = MAX_PENDING) -> None:
         self.state: LedgerState = "ok"
         self.message: str | None = None
@@ -27,14 +28,17 @@ class BufferedLedger(ABC):
         self._max_pending = max_pending
         # A record leaves the queue only once it is written.
         self._queue: list[Record] = []
+        # How many of them were in a batch that failed.
+        self._unsettled = 0
         self._has_work = asyncio.Event()
         self._writing = asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
 
     @abstractmethod
     async def _write(self, records: list[Record]) -> int:
-        """Store them and say how many were fit to be, or store none and raise LedgerError.
+        """Store them and say how many were fit to be, or raise LedgerError.
 
+        After an error, the next call has the very same records.
         It is also called with no records, at the start and to see whether a fault has passed.
         """
 
@@ -71,6 +75,7 @@ class BufferedLedger(ABC):
             self._task = None
         self.dropped += len(self._queue)
         self._queue.clear()
+        self._unsettled = 0
         if self.dropped:
             log.warning("records are missing from the ledger", dropped=self.dropped)
         await self._close()
@@ -92,11 +97,9 @@ class BufferedLedger(ABC):
         async with self._writing:
             try:
                 # Only what is queued now: chasing new arrivals would make tiny batches.
-                for left in range(len(self._queue), -1, -_MAX_BATCH):
-                    records = self._queue[: min(left, _MAX_BATCH)]
-                    written = await self._write(records)
-                    self.dropped += len(records) - written
-                    del self._queue[: len(records)]
+                left = len(self._queue)
+                while left := left - await self._write_batch(left):
+                    pass
                 if await self._tidy():
                     self._has_work.set()
             except LedgerError as error:
@@ -107,6 +110,14 @@ class BufferedLedger(ABC):
                 if self.state != "ok":
                     log.info("the ledger is being written again", dropped=self.dropped)
                 self.state, self.message = "ok", None
+
+    async def _write_batch(self, most: int) -> int:
+        size = self._unsettled = self._unsettled or min(most, self._max_batch)
+        written = await self._write(self._queue[:size])
+        self.dropped += size - written
+        del self._queue[:size]
+        self._unsettled = 0
+        return size
 
     def _fail(self, error: LedgerError) -> None:
         if error.state != self.state:

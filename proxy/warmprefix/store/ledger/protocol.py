@@ -84,6 +84,9 @@ class Ledger(Protocol):
     async def oldest(self) -> int | None:
         """The time of the oldest request held, in Unix seconds."""
 
+    async def records_since(self) -> int | None:
+        """If records were let go whose sums remain, the Unix second from which all are held."""
+
     async def sums(self, *queries: SumQuery) -> list[list[Row]]:
         """The rows for each query, in no order. Where nothing matches there is no row."""
 

@@ -40,6 +40,9 @@ class SqliteLedger(BufferedLedger):
     async def oldest(self) -> int | None:
         return await self._read(Reader.oldest)
 
+    async def records_since(self) -> int | None:
+        return None
+
     async def sums(self, *queries: SumQuery) -> list[list[Row]]:
         return await self._read(lambda reader: [reader.sums(query) for query in queries])
 

@@ -3,20 +3,13 @@
 import errno
 import os
 import sqlite3
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from warmprefix.store.ledger.compression import zstd
 from warmprefix.store.ledger.protocol import LedgerError, LedgerState
 from warmprefix.store.ledger.sqlite.schema import MIGRATIONS, migrate, version_of
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-__all__ = ["explained", "open_for_writing", "reading", "zstd"]
 
 BUSY_TIMEOUT_S = 1.0
 _CACHE_KIB = 16 * 1024

@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 from warmprefix.record import Shortfall
 from warmprefix.store.ledger.buckets import STEPS, cover
+from warmprefix.store.ledger.compression import zstd
 from warmprefix.store.ledger.protocol import CursorError, Page, Paging, Row, Selection, SumQuery
 from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, TRAFFIC
-from warmprefix.store.ledger.sqlite.files import zstd
 from warmprefix.store.ledger.sqlite.schema import columns_of, table_of
 from warmprefix.store.ledger.values import label
 

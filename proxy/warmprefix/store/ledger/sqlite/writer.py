@@ -11,17 +11,14 @@ from warmprefix.record import Record
 from warmprefix.store.ledger import trials
 from warmprefix.store.ledger.batch import Batch, Entry, Key
 from warmprefix.store.ledger.buckets import MINUTE, STEPS, expired_before
+from warmprefix.store.ledger.compression import QUICKLY, zstd
 from warmprefix.store.ledger.protocol import LedgerError
 from warmprefix.store.ledger.rollups import CONVERSATION_SUMS, LABELS, ROLLUPS, Rollup
-from warmprefix.store.ledger.sqlite.files import explained, open_for_writing, zstd
+from warmprefix.store.ledger.sqlite.files import explained, open_for_writing
 from warmprefix.store.ledger.sqlite.schema import TRIAL_KEY, key_of, table_of, version_of
 from warmprefix.store.ledger.trials import TRIAL_SUMS, Outcome, TrialBatch
 
 BLOCK_RECORDS = 128
-_COMPRESSION: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 1,
-    zstd.CompressionParameter.checksum_flag: 1,
-}
 # Each statement gives up the interpreter's lock and must win it back from a busy event loop, so
 # rows go many to a statement. A few fixed sizes keep the statements cached.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
@@ -116,7 +113,7 @@ def insert_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     rows = []
     for start in range(0, len(entries), BLOCK_RECORDS):
         part = entries[start : start + BLOCK_RECORDS]
-        lines = zstd.compress(b"\n".join([entry.json for entry in part]), options=_COMPRESSION)
+        lines = zstd.compress(b"\n".join([entry.json for entry in part]), options=QUICKLY)
         last = max(entry.time_ms for entry in part)
         block = db.execute("INSERT INTO blocks VALUES (NULL, ?, ?)", (last, lines)).lastrowid
         rows += [
