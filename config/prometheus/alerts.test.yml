@@ -92,3 +92,19 @@ tests:
             exp_annotations:
               summary: Records are missing from the ledger
               description: The proxy's log says why. Requests are not affected.
+
+  - name: a replica without Redis alerts, unless it is only a failover
+    interval: 1m
+    input_series:
+      - series: warmprefix_degraded{instance="cut-off"}
+        values: 0 1+0x10
+      - series: warmprefix_degraded{instance="brief"}
+        values: 0+0x6 1 1 1 0
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: WarmprefixDegraded
+        exp_alerts:
+          - exp_labels: { instance: cut-off, severity: warning }
+            exp_annotations:
+              summary: A replica cannot use Redis
+              description: Its /readyz says why. It serves from its own memory, with fewer hits.

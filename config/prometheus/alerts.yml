@@ -54,3 +54,12 @@ groups:
         annotations:
           summary: Records are missing from the ledger
           description: The proxy's log says why. Requests are not affected.
+
+      - alert: WarmprefixDegraded
+        expr: warmprefix_degraded == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A replica cannot use Redis
+          description: Its /readyz says why. It serves from its own memory, with fewer hits.

@@ -218,3 +218,16 @@ def test_the_secret_is_kept_but_not_shown(load):
 
     assert settings.secret.get_secret_value() == "hunter2"
     assert "hunter2" not in repr(settings) + settings.model_dump_json()
+
+
+def test_a_variable_that_holds_a_key_or_token_is_no_misspelt_setting(tmp_path):
+    config = tmp_path / "keys.toml"
+    config.write_text('[tenants.ci]\ntoken_env = "WARMPREFIX_TOKEN"\n')
+    environ = {"WARMPREFIX_API_KEY_ENV": "WARMPREFIX_API_KEY"}
+    environ |= {"WARMPREFIX_API_KEY": "key", "WARMPREFIX_TOKEN": "token"}
+
+    settings = load_settings(config=config, environ=environ, warn=pytest.fail)
+
+    assert settings.api_key_env == "WARMPREFIX_API_KEY"
+    with pytest.raises(ConfigError, match="WARMPREFIX_TOKEN: unknown setting"):
+        load_settings(environ=environ)

@@ -88,6 +88,15 @@ async def test_a_read_whose_deadline_is_spent_does_not_wait(redis_server, redis_
     assert state.local_reads == 1
 
 
+async def test_nothing_is_kept_longer_than_allowed(redis_server, redis_state):
+    state = await redis_state(redis_server.url, keep_s=100)
+    state.put(b"key", b"1", 5000)
+    state.add(b"n", 1, 5000)
+    await state.flush()
+
+    assert 50 < max(map(redis_server.client.ttl, redis_server.client.keys())) <= 100
+
+
 async def test_it_follows_a_sentinel_failover(redis_state):
     with under_sentinel() as group:
         master, replica, _ = group.servers

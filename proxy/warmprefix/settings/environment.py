@@ -1,7 +1,7 @@
 """Settings from WARMPREFIX_* variables."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 
 from pydantic import BaseModel
 
@@ -26,9 +26,9 @@ def variable_name(path: tuple[str, ...]) -> str:
 
 
 def read_environment(
-    environ: Mapping[str, str], warn: Callable[[str], None]
+    environ: Mapping[str, str], warn: Callable[[str], None], tolerated: Container[str] = ()
 ) -> dict[tuple[str, ...], str]:
-    """Return values by key path. An empty variable counts as unset."""
+    """Return values by key path. An empty variable counts as unset; `tolerated` are no mistake."""
     paths = {
         variable_name(path).removeprefix(PREFIX): path for path in (CONFIG_KEY, *_paths(Settings))
     }
@@ -40,6 +40,8 @@ def read_environment(
         typed = name.removeprefix(PREFIX)
         if known := find(typed, paths):
             values[paths[known]] = value
+        elif variable in tolerated:
+            continue
         elif meant := nearest(typed, paths, MISSPELLING_SIMILARITY):
             raise ConfigError(f"{variable}: unknown setting; did you mean {PREFIX}{meant}?")
         else:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +27,18 @@ def load_settings(
     warn: Callable[[str], None] = warnings.warn,
 ) -> Settings:
     """Raise ConfigError for any mistake. `flags` holds only the options that were given."""
-    variables = read_environment(environ, warn)
-    config_from_environment = variables.pop(CONFIG_KEY, None)
-    config = config or config_from_environment
+    named = read_environment(environ, warn, tolerated=environ)
+    config = config or named.get(CONFIG_KEY)
     # Where each overriding value came from, so that a mistake is told in the user's own terms.
     sources: dict[KeyPath, str] = {}
     try:
         values = respell(Settings, read_toml(Path(os.path.expanduser(config)))) if config else {}
         if config and not values:
             warn(f"{config} holds no settings")
+        secrets = {*_variables_named_in(values), *_variables_named_in(flags or {})}
+        secrets.update(text for path, text in named.items() if path[-1].endswith("_env"))
+        variables = read_environment(environ, warn, tolerated=secrets)
+        variables.pop(CONFIG_KEY, None)
         for path, text in variables.items():
             _put(values, path, text)
             sources[path] = variable_name(path)
@@ -45,6 +48,15 @@ def load_settings(
         return _validate(respell(Settings, values))
     except KeyMistake as mistake:
         raise ConfigError(_locate(mistake.path, sources, config) + mistake.cause) from None
+
+
+def _variables_named_in(table: Mapping[str, object]) -> Iterator[str]:
+    """Those that hold a key or a token, and may well start with WARMPREFIX_."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _variables_named_in(value)
+        elif key.endswith("_env") and isinstance(value, str):
+            yield value
 
 
 def _put(table: dict[str, Any], path: tuple[str, ...], text: str) -> None:

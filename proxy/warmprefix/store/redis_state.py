@@ -59,6 +59,7 @@ class RedisState:
         self, link: RedisLink, limits: Limits, clock: Callable[[], float] = time.time
     ) -> None:
         self._link, self._clock, self._deadline_s = link, clock, limits.redis_deadline_s
+        self._keep_s = limits.redis_keep_s
         # Base64 holds no brace, so no key has a hash tag.
         self._prefix = f"{link.prefix}:state1:".encode()
         self._local = MemoryState(limits.max_state_bytes, clock)
@@ -111,7 +112,7 @@ class RedisState:
         if self.problem is not None:
             self._hold_back(() if if_absent else (key,))
             return
-        command = ("SET", self._name(key), value, "PX", _milliseconds(ttl))
+        command = ("SET", self._name(key), value, "PX", self._life_ms(ttl))
         if if_absent:
             self._next.writes.append((*command, "NX"))
         else:
@@ -124,7 +125,7 @@ class RedisState:
         """What is added while Redis is away stays here: sent again, it could count twice."""
         self._local.add(key, amount, ttl)
         if self.problem is None:
-            name, life = self._name(key), _milliseconds(ttl)
+            name, life = self._name(key), self._life_ms(ttl)
             self._next.writes += [("INCRBY", name, amount), ("PEXPIRE", name, life, "NX")]
             self._has_work.set()
 
@@ -135,6 +136,9 @@ class RedisState:
 
     def _name(self, key: bytes) -> bytes:
         return self._prefix + b2a_base64(key, newline=False)
+
+    def _life_ms(self, ttl: float) -> int:
+        return max(1, ceil(min(ttl, self._keep_s) * 1000))
 
     def _is_answering(self, waited_s: float = 0) -> bool:
         is_stalled = self._in_flight and time.monotonic() - self._sent_at > self._deadline_s
@@ -184,7 +188,7 @@ class RedisState:
         for key in list(islice(self._unsent, _UNSENT_AT_ONCE)):
             del self._unsent[key]
             if (entry := self._local.entry(key)) and entry[1] > now:
-                life = _milliseconds(entry[1] - now)
+                life = self._life_ms(entry[1] - now)
                 batch.writes.append(("SET", self._name(key), entry[0], "PX", life))
                 batch.written.append(key)
         try:
@@ -225,7 +229,3 @@ class RedisState:
         self._has_tried.set()
         batch, self._next = self._next, _Batch()
         self._give_up(batch)
-
-
-def _milliseconds(seconds: float) -> int:
-    return max(1, ceil(seconds * 1000))
