@@ -294,6 +294,15 @@ def test_a_degraded_ledger_is_announced(page, demo, state):
     expect(page.get_by_role("alert")).to_contain_text("7 dropped records")
 
 
+@pytest.mark.parametrize("view", ["requests", "conversations"])
+def test_a_list_says_where_its_records_end(page, demo, view):
+    summary = demo.api("summary")
+    summary["ledger"]["records_since"] = summary["until"]
+    page.route("**/api/summary*", lambda route: route.fulfill(json=summary))
+    visit(page, demo, view)
+    expect(page.locator("main")).to_contain_text("no longer kept one by one")
+
+
 def test_a_damaged_ledger_is_not_shown_as_an_empty_one(page, demo, tmp_path):
     (tmp_path / "ledger.sqlite3").write_bytes(b"This is no database. " * 500)
     settings = Settings(

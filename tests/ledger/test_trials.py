@@ -56,6 +56,11 @@ async def test_any_text_names_a_session(ledger):
     assert named == [(f"t{at}",) for at in range(len(texts))]
 
 
+async def test_a_burst_of_outcomes_is_all_stored(ledger):
+    await asyncio.gather(*(ledger.put_outcome(outcome(f"c{at}")) for at in range(150)))
+    assert len((await ledger.trials(window(), 200)).outcomes) == 150
+
+
 async def test_only_the_latest_outcomes_are_kept(ledger, monkeypatch):
     monkeypatch.setattr("warmprefix.store.ledger.trials.MAX_OUTCOMES", 2)
     for text, age in (("a", 9), ("b", 8), ("c", 7), ("c", 6), ("c", 5)):

@@ -37,6 +37,7 @@ async def summary(ledger: Ledger, selection: Selection, now: float) -> Document:
     totals, point_at = added(points, _COLUMNS), {row["time"]: row for row in points}
     waits_of = {row["outcome"]: row for row in waits}
     times = range(floor(selection.since, step), selection.until, step)
+    is_empty = not points and await ledger.oldest() is None
     return {
         "since": iso_time(selection.since),
         "until": iso_time(selection.until),
@@ -49,11 +50,11 @@ async def summary(ledger: Ledger, selection: Selection, now: float) -> Document:
         "series": [_point(time, point_at.get(time, {})) for time in times],
         "first_token": {it: _first_token(waits_of.get(it)) for it in ("hit", "miss")},
         "unreported": _unreported(upstreams),
-        "ledger": status(ledger, empty=not points and await ledger.oldest() is None),
+        "ledger": status(ledger, is_empty, await ledger.records_since()),
     }
 
 
-def status(ledger: Ledger, empty: bool | None) -> Document:
+def status(ledger: Ledger, empty: bool | None, records_since: int | None = None) -> Document:
     return {
         "state": ledger.state,
         "message": ledger.message,
@@ -61,6 +62,7 @@ def status(ledger: Ledger, empty: bool | None) -> Document:
         "pending": ledger.pending,
         "retention_days": ledger.retention_days,
         "empty": empty,
+        "records_since": None if records_since is None else iso_time(records_since),
     }
 
 

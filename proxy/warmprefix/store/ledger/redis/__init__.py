@@ -26,6 +26,8 @@ from warmprefix.store.redis_link import TIMEOUT_S, RedisLink
 
 _STOP_WITHIN_S = 4.0
 _WRITER_BYTES = 7
+# Each takes a connection, and the client refuses to open more than a hundred.
+_POSTS_AT_ONCE = 32
 
 
 class _Parcel(NamedTuple):
@@ -52,6 +54,7 @@ class RedisLedger(BufferedLedger):
         self._name, self._batches = os.urandom(_WRITER_BYTES), 0
         # Sent or about to be, and not known to have arrived.
         self._parcel: _Parcel | None = None
+        self._posting = asyncio.Semaphore(_POSTS_AT_ONCE)
         self._tidied_before = 0
         self._stop_by = math.inf
 
@@ -91,7 +94,8 @@ class RedisLedger(BufferedLedger):
         return await RecordReader(await self._reading(), selection, paging).conversations()
 
     async def put_outcome(self, outcome: Outcome) -> None:
-        await self._run(calls.storing(self._partitions[0], self._bounds(), outcome))
+        async with self._posting:
+            await self._run(calls.storing(self._partitions[0], self._bounds(), outcome))
 
     async def trials(self, selection: Selection, limit: int) -> Trials:
         return await read_trials(await self._reading(), self._partitions[0], selection, limit)

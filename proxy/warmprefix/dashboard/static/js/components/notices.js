@@ -2,11 +2,11 @@
 
 import { ApiError } from "../api.js";
 import { h } from "../dom.js";
-import { plural } from "../format.js";
+import { moment, plural } from "../format.js";
 
 const LEDGER_TITLES = {
   locked: "The ledger is locked.",
-  full: "The ledger's disk is full.",
+  full: "The ledger has no room left.",
   damaged: "The ledger is damaged.",
   newer: "The ledger is from a newer version.",
 };
@@ -34,6 +34,16 @@ function ledgerNotice({ state, message, dropped }) {
     title,
     h("span", message),
     h("span.more", `Requests are still relayed. ${gap}`),
+  );
+}
+
+// For a list of what began at `since`, if the ledger has let go of some of its records.
+export function trimmedNotice({ ledger }, since) {
+  if (!ledger.records_since || new Date(since) >= new Date(ledger.records_since)) return null;
+  return notice(
+    "neutral",
+    `Requests before ${moment(ledger.records_since)} are no longer kept one by one.`,
+    "They may be missing here. The overview and the fixes still count them.",
   );
 }
 

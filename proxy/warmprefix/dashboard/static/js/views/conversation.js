@@ -2,6 +2,7 @@ import { ApiError, get } from "../api.js";
 import { placeOf } from "../causes.js";
 import { card, facts, figure, noMatch, stats } from "../components/cards.js";
 import { withCode } from "../components/fixes.js";
+import { trimmedNotice } from "../components/notices.js";
 import { outcome } from "../components/outcome.js";
 import { partsOf, promptBar, promptLegend, sizeOf } from "../components/prompt-bar.js";
 import { pager } from "../components/table.js";
@@ -22,12 +23,13 @@ export default {
     return get(`conversations/${encodeURIComponent(id)}`, { limit: PAGE_SIZE, cursor });
   },
 
-  render({ conversation, items, next }, _summary, { cursor }) {
+  render({ conversation, items, next }, summary, { cursor }) {
     if (!items.length) return h("div.card", noMatch());
     const { app, model, upstream } = items.at(-1);
     const longest = Math.max(...items.map(sizeOf));
     const scope = plural(items.length, "request") + (next || cursor ? " on this page" : "");
     return [
+      !cursor && items[0].predecessor && trimmedNotice(summary, 0),
       totals(items, scope),
       card(
         {

@@ -1,5 +1,6 @@
 import { get } from "../api.js";
 import { badge, noMatch, stacked } from "../components/cards.js";
+import { trimmedNotice } from "../components/notices.js";
 import { numberColumn, pager, shareColumn, table } from "../components/table.js";
 import { h } from "../dom.js";
 import { compact, count, fineMoney, moment, plural, shortId } from "../format.js";
@@ -37,14 +38,17 @@ export default {
 
   load: (filters, { cursor }) => get("conversations", { ...filters, cursor }),
 
-  render({ items, next }) {
+  render({ items, next }, summary) {
     const key = (item) => item.conversation;
-    return h(
-      "div.card",
-      items.length
-        ? table({ label: "Conversations", columns: COLUMNS, rows: items, key })
-        : noMatch(),
-      pager(next),
-    );
+    return [
+      trimmedNotice(summary, summary.since),
+      h(
+        "div.card",
+        items.length
+          ? table({ label: "Conversations", columns: COLUMNS, rows: items, key })
+          : noMatch(),
+        pager(next),
+      ),
+    ];
   },
 };

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { titleOf } from "../causes.js";
 import { noMatch, stacked } from "../components/cards.js";
-import { notice } from "../components/notices.js";
+import { notice, trimmedNotice } from "../components/notices.js";
 import { outcome } from "../components/outcome.js";
 import { numberColumn, pager, shareColumn, table } from "../components/table.js";
 import { h } from "../dom.js";
@@ -32,10 +32,11 @@ export default {
 
   load: (filters, { cause, cursor }) => get("requests", { ...filters, cause, cursor }),
 
-  render({ items, next }, _summary, { cause }) {
+  render({ items, next }, summary, { cause }) {
     const key = (item) => item.id;
     const everyCause = h("a", { href: linkWith({ cause: null }) }, "Show every request");
     return [
+      trimmedNotice(summary, summary.since),
       cause && notice("neutral", `Only: ${titleOf(cause)}.`, everyCause),
       h(
         "div.card",

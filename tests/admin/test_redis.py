@@ -1,0 +1,35 @@
+"""The API and `report` over a ledger in Redis."""
+
+import json
+import time
+
+from tests.ledger.samples import record
+from tests.support.proxy import until
+from tests.support.redis import free_port
+
+
+async def test_any_replica_and_report_show_them_all(start_admin, report, redis_server, tmp_path):
+    shared = {"redis": redis_server.url, "secret": "s" * 32, "limits": {"max_ledger_records": 3}}
+    one, other = [await start_admin(time.time, **shared) for _ in range(2)]
+    now = time.time()
+    await one.fill(record(9, now, input_tokens=5), record(7, now, input_tokens=5))
+    assert (await other.get("summary"))["ledger"]["records_since"] is None
+    await other.fill(record(5, now, input_tokens=1), record(3, now, input_tokens=1))
+    printed = json.loads(await report("--redis", redis_server.url, "--json"))
+    for summary in (await one.get("summary"), await other.get("summary"), printed):
+        assert (summary["requests"], summary["input_tokens"]) == (4, 12)
+    listed = (await one.get("requests"))["items"]
+    since = (await one.get("summary"))["ledger"]["records_since"]
+    assert len(listed) == 3
+    assert record(9, now).time < since < listed[-1]["time"]
+    assert not list(tmp_path.iterdir())
+
+
+async def test_an_absent_redis_is_named(start_admin, report):
+    url = f"redis://127.0.0.1:{free_port()}"
+    admin = await start_admin(redis=url, secret="s" * 32)
+    await until(lambda: admin.service.ledger.state != "ok")
+    assert (await admin.get("summary", 503))["ledger"]["state"] == "unavailable"
+    async with admin.client.get(f"{admin.url}/readyz") as response:
+        assert any(it.startswith("ledger: Redis at") for it in (await response.json())["problems"])
+    assert "Redis at" in await report("--redis", url, status=2)
