@@ -1,6 +1,7 @@
 """`warmprefix serve`: wires the proxy together and runs it until it is told to stop."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
@@ -44,6 +45,8 @@ async def _run(settings: Settings, log: RecordLog) -> None:
         except OSError as error:
             raise click.UsageError(str(error)) from None
         click.echo(_banner(settings, service.port, service.admin_port), err=True)
+        # What start-up made lives for good, and searching it for garbage would stall streams.
+        gc.freeze()
         await stop.wait()
 
 

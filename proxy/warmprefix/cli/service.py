@@ -78,6 +78,7 @@ class Service:
         gateway = Gateway(settings, pipeline, state, self._emit, self._clock, spans)
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
         gateway.problems.append(lambda: state.problem)
+        self.metrics.track("degraded", "1 while Redis is away.", lambda: state.problem is not None)
         self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
         self.metrics.track(
             "unauthorized",
@@ -101,9 +102,10 @@ class Service:
         from warmprefix.store.redis_link import RedisLink
         from warmprefix.store.redis_state import RedisState
 
-        state, track = RedisState(RedisLink(settings), limits, self._clock), self.metrics.track
-        track("degraded", "1 while state is not shared.", lambda: state.problem is not None)
-        track("local_reads", "Reads made without Redis.", lambda: state.local_reads, "counter")
+        state = RedisState(RedisLink(settings), limits, self._clock)
+        self.metrics.track(
+            "local_reads", "Reads made without Redis.", lambda: state.local_reads, "counter"
+        )
         return state
 
     def _make_ledger(self) -> Ledger:
