@@ -40,6 +40,12 @@ Shortfall = Literal[
     "provider_switched",
     "unexplained",
 ]
+# Why a request went to its replica.
+Routing = Literal["prefix", "balance", "overload", "pinned", "failover"]
+# A follower waited for its leader's reply to begin. The last two gave up waiting.
+Burst = Literal["leader", "follower", "leader_failed", "timed_out"]
+# Which lifetime the proxy's markers asked for, or that the client's own ask for the short one.
+Lifetime = Literal["short", "long", "client"]
 
 
 class Change(msgspec.Struct):
@@ -133,6 +139,22 @@ class Record(msgspec.Struct, kw_only=True):
     saved_usd: float | None = None
     proxy_saved_usd: float | None = None
     lost_usd: float | None = None
+    # Among replicas: the tokens expected to hit here, less the mean over all that were up.
+    routing: Routing | None = None
+    routing_tokens: int | None = None
+    # In a cold burst: the wait, and what was read and saved because of it.
+    burst: Burst | None = None
+    burst_wait_ms: float | None = None
+    burst_tokens: int | None = None
+    burst_saved_usd: float | None = None
+    # The tokens that only the longer lifetime keeps, and what it saved net of its dearer writes.
+    # Unless `lifetime` is "long", that is what it would have.
+    lifetime: Lifetime | None = None
+    lifetime_tokens: int | None = None
+    lifetime_saved_usd: float | None = None
+    # Answered from the response cache. It has no counts, and spared what the first reply cost.
+    replayed: bool = False
+    replay_saved_usd: float | None = None
 
 
 def iso_time(unix_seconds: float) -> str:

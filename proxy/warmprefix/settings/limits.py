@@ -18,6 +18,9 @@ class Limits(BaseModel):
     max_event_bytes: PositiveInt = 16 * MIB
     # What one process remembers of earlier requests.
     max_state_bytes: PositiveInt = 256 * MIB
+    # With the response cache: one reply, and all of one tenant's.
+    max_stored_reply_bytes: PositiveInt = 4 * MIB
+    max_stored_replies_bytes: PositiveInt = 64 * MIB
     # One header line, either way. Signed tokens outgrow the usual 8 KiB.
     max_header_bytes: PositiveInt = 64 * 1024
     # How many models, and how many pairs of model and app, the metrics name.

@@ -169,6 +169,18 @@ class Settings(BaseModel):
         Annotated[float, Field(ge=0, le=1)],
         Flag("FRACTION", "The share of conversations to leave unedited, for comparison."),
     ] = 0
+    lifetime: Annotated[
+        Literal["auto", "short", "long"],
+        Flag("auto|short|long", "The cache lifetime that the proxy's markers ask for."),
+    ] = "auto"
+    burst_wait: Annotated[
+        Annotated[float, Field(ge=0, le=600)],
+        Flag("SECONDS", "How long parallel cold requests may wait for the first; 0 is off."),
+    ] = 0
+    response_cache: Annotated[
+        Annotated[float, Field(ge=0, le=365 * 24 * 3600)],
+        Flag("SECONDS", "Store replies this long, and replay them to equal requests; 0 is off."),
+    ] = 0
     host: Annotated[Host, Flag("HOST", "Address of the proxy.")] = LOOPBACK
     port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
     admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
