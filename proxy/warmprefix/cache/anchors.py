@@ -57,6 +57,8 @@ class Turn(msgspec.Struct, array_like=True, gc=False):
     # Where the part that its successor should share ends: ahead of any moved text.
     stable: StoredPoint
     arm: Arm | None = None
+    # Where it was sent, if the upstream has several.
+    replica: int | None = None
 
 
 unpack_turn = msgspec.msgpack.Decoder(Turn).decode

@@ -12,6 +12,7 @@ _SYSTEM_ELEMENTS = 4
 # Texts that are cut inside, the heaviest first. Each gives up to twenty points.
 _CUT_TEXTS = 2
 _MIN_CUT_WEIGHT = 160
+_MAX_HOLDERS = 32
 
 
 class Checkpoint(msgspec.Struct, array_like=True, gc=False):
@@ -31,9 +32,20 @@ class Checkpoint(msgspec.Struct, array_like=True, gc=False):
     reply_tokens: int = 0
     reasoning_tokens: int = 0
     reply_digest: bytes | None = None
+    # Among replicas: when each was last sent it, or zero while the first such request is pending.
+    holders: dict[int, float] | None = None
 
     def is_warm(self, now: float) -> bool:
         return self.warm_at > 0 and now - self.warm_at <= self.lifetime
+
+    def is_warm_on(self, replica: int, now: float) -> bool:
+        since = self.holders.get(replica, 0) if self.holders else 0
+        return since > 0 and now - since <= self.lifetime
+
+    def holders_with(self, replica: int, since: float) -> dict[int, float]:
+        """The latest holders, with this one last."""
+        others = [pair for pair in (self.holders or {}).items() if pair[0] != replica]
+        return dict([*others[1 - _MAX_HOLDERS :], (replica, since)])
 
 
 Known = dict[bytes, Checkpoint]

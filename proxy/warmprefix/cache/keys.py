@@ -19,6 +19,7 @@ class Kind(bytes, Enum):
     THREAD_ANCHOR = b"f"
     CLIENT_ANCHOR = b"i"
     RESPONSE_ANCHOR = b"r"
+    RESPONSE_MAKER = b"p"
     SNAPSHOT = b"s"
     CHECKPOINT = b"c"
     APPLICATION = b"a"

@@ -118,12 +118,18 @@ def predict(
     rules: CacheRules,
     scale: Scale,
     now: float,
+    replica: int | None = None,
 ) -> Prediction:
     total = _total_tokens(chain, matches, scale)
     ranked = sorted(matches, key=lambda match: match.weight, reverse=True)
     if not ranked:
         return Prediction(total, 0, 0, 0, None, None, None)
     obstacles = [_obstacle(match, chain, breakpoints, rules, now) for match in ranked]
+    if replica is not None:
+        obstacles = [
+            obstacle or (None if match.checkpoint.is_warm_on(replica, now) else "provider_switched")
+            for match, obstacle in zip(ranked, obstacles, strict=True)
+        ]
     readable = [
         match for match, obstacle in zip(ranked, obstacles, strict=True) if obstacle is None
     ]

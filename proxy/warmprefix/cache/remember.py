@@ -30,6 +30,8 @@ class Footprint:
     prediction: Prediction
     conversation: str
     sent_at: float
+    # Where the upstream has several.
+    replica: int | None = None
 
     def pending(self) -> Known:
         """Checkpoints for parallel requests to find: the deepest that no request has had."""
@@ -45,6 +47,7 @@ class Footprint:
                 owner=self.conversation,
                 seen_at=self.sent_at,
                 is_pending=self._lifetime(point, total) > 0,
+                holders=None if self.replica is None else {self.replica: 0},
             )
             for point in fresh
             if point in telling
@@ -82,6 +85,8 @@ class Footprint:
                 lifetime = self._corrected(point, new.tokens, lifetime, cached)
             if lifetime:
                 new.warm_at, new.lifetime, new.served_by = warm_at, lifetime, reply.served_by
+                if self.replica is not None:
+                    new.holders = new.holders_with(self.replica, warm_at)
             if is_end or old is None or self._is_worth_rewriting(old, new):
                 checkpoints[point.digest] = new
         return checkpoints, self._judged(ruler.scale, reply)
@@ -128,9 +133,16 @@ class Footprint:
     def _deepest_known(self) -> Point | None:
         return next((p for p in reversed(self.points) if p.digest in self.known), None)
 
+    def _is_news_of_replica(self, old: Checkpoint, new: Checkpoint) -> bool:
+        if self.replica is None or not new.holders:
+            return False
+        before = (old.holders or {}).get(self.replica, 0)
+        return new.holders.get(self.replica, 0) - before > self.rules.lifetime_s * _REFRESH_SHARE
+
     def _is_worth_rewriting(self, old: Checkpoint, new: Checkpoint) -> bool:
         return (
             new.seen_at - old.seen_at > self.rules.lifetime_s * _REFRESH_SHARE
             or old.is_pending
+            or self._is_news_of_replica(old, new)
             or (old.owner, old.lifetime, old.is_exact) != (new.owner, new.lifetime, new.is_exact)
         )

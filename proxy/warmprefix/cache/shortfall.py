@@ -11,7 +11,9 @@ _NOISE_TOKENS = 16
 
 
 def _provider_fault(prediction: Prediction, reply: Reply) -> Shortfall:
-    before = prediction.read.checkpoint.served_by if prediction.read else None
+    checkpoint = prediction.read.checkpoint if prediction.read else None
+    # Among replicas, the prediction was already for the one that answered.
+    before = checkpoint.served_by if checkpoint and not checkpoint.holders else None
     switched = before and reply.served_by and before.casefold() != reply.served_by.casefold()
     return "provider_switched" if switched else "unexplained"
 

@@ -12,6 +12,8 @@ from warmprefix.gateway.faults import Fault
 from warmprefix.gateway.routes import Route
 from warmprefix.gateway.tap import Tap
 from warmprefix.pipeline import Plan
+from warmprefix.pipeline.dispatch import Dispatch
+from warmprefix.pipeline.pins import Pins
 from warmprefix.providers.reply import Reply
 from warmprefix.record import Record
 
@@ -36,6 +38,9 @@ class Exchange:
         self.trace_headers: dict[str, str] = {}
         self.plan: Plan | None = None
         self.tap: Tap | None = None
+        # Both only where the upstream has replicas.
+        self.dispatch: Dispatch | None = None
+        self.pins: Pins | None = None
         # The replica that was called last.
         self.replica: str | None = None
         # Set once the reply's head is on its way, after which no error can be sent.
@@ -51,6 +56,8 @@ class Exchange:
     def wait_on(self, peer: Peer | None) -> None:
         """Note progress, and whose silence the watchdog is to count from now."""
         self.waiting_on = peer
+        if self.pins is not None:
+            self.pin_response()
         self.quiet_s = 0.0
 
     def interrupt(self, fault: Fault) -> None:
@@ -73,13 +80,21 @@ class Exchange:
         record.error = self.error
         record.elapsed_ms = self.elapsed_ms()
 
+    def pin_response(self) -> None:
+        """Remember who made a stored response, as soon as the reply has named it."""
+        member = self.dispatch and self.dispatch.member
+        if self.pins and member and self.tap and self.tap.reply.response_id:
+            self.pins.made(self.tap.reply.response_id, member.id)
+            self.pins = None
+
     def settle(self, plan: Plan, reply: Reply) -> None:
         """Close the record. What happens to the connection afterwards no longer changes it."""
         self.settled = True
         self.error = reply.error or self.error
         if self.error is None and self.status is not None and self.status >= 300:
             self.error = f"http_{self.status}"
-        if self.tap is not None and self.route is not None and len(self.route.upstream.urls) > 1:
+        if self.tap is not None and self.dispatch is not None:
             reply.served_by = reply.served_by or self.replica
+            self.pin_response()
         self.write_outcome(plan.record)
         plan.settle(reply, self.clock())

@@ -22,6 +22,7 @@ from warmprefix.gateway.routes import Route, error_dialect, find_route
 from warmprefix.gateway.tap import Tap
 from warmprefix.gateway.watchdog import Watchdog
 from warmprefix.pipeline import Call, Pipeline, Plan
+from warmprefix.pipeline.pins import response_in_body, response_in_path
 from warmprefix.record import Dialect
 from warmprefix.settings import Settings
 from warmprefix.store.state import State
@@ -77,6 +78,8 @@ class Handler:
         finally:
             self._watchdog.release(exchange)
             self._recorder.add(exchange)
+            if exchange.dispatch is not None:
+                exchange.dispatch.close()
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
         route = self._admit(exchange)
@@ -133,6 +136,11 @@ class Handler:
     async def _send(
         self, exchange: Exchange, route: Route, plan: Plan, original: bytes
     ) -> aiohttp.ClientResponse:
+        if route.upstream.has_replicas:
+            is_stored = route.dialect == "responses"
+            await self._dispatch(
+                exchange, route, response_in_body(plan.call.body) if is_stored else None
+            )
         plan.sent()
         upstream = await self._send_planned(exchange, route, plan, original)
         if plan.body is not None and upstream.status in _BODY_REFUSED:
@@ -148,15 +156,23 @@ class Handler:
         sent = headers.as_planned(exchange.headers, plan)
         sent.update(exchange.trace_headers)
         body = original if plan.body is None else plan.body
-        return await self._pool.send(
-            exchange, route, sent, body, plan.record.session or exchange.id
-        )
+        return await self._pool.send(exchange, route, sent, body)
+
+    async def _dispatch(self, exchange: Exchange, route: Route, response_id: str | None) -> None:
+        """Choose the first replica to try, and predict for it."""
+        pins = self._pipeline.pins(exchange.tenant, route.upstream)
+        pinned = await pins.maker_of(response_id) if response_id else None
+        if route.dialect == "responses":
+            exchange.pins = pins
+        await self._pool.dispatch(exchange, route, pinned)
 
     async def _send_untouched(self, exchange: Exchange, route: Route) -> aiohttp.ClientResponse:
         request = exchange.request
         sent = headers.for_upstream(exchange.headers)
         if request.content_length is not None:
             sent["content-length"] = str(request.content_length)
+        if route.upstream.has_replicas:
+            await self._dispatch(exchange, route, response_in_path(route.path))
         intake.invite_body(request)
         body = partial(intake.stream_body, exchange) if request.body_exists else None
         return await self._pool.send(exchange, route, sent, body)

@@ -1,22 +1,27 @@
 """Connections to the upstreams, with each of aiohttp's client defaults set right for a proxy."""
 
+import asyncio
 import ipaddress
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict
-from xxhash import xxh3_64_intdigest
 from yarl import URL
 
 from warmprefix.gateway import held_key
 from warmprefix.gateway.access import Access
+from warmprefix.gateway.connector import Connector
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import Fault
+from warmprefix.gateway.health import watch_health
+from warmprefix.gateway.replica import Replica
+from warmprefix.gateway.roster import Roster
 from warmprefix.gateway.routes import Route
+from warmprefix.pipeline.dispatch import Dispatch
 from warmprefix.settings import Upstream
 from warmprefix.settings.limits import Limits
 
@@ -31,35 +36,12 @@ _NOTHING_SENT = (
 )
 
 
-class Replica:
-    """One base URL, taken apart once."""
-
-    def __init__(self, base_url: str) -> None:
-        url = URL(base_url)
-        base, _, self._query = str(url).partition("?")
-        self._base = base.rstrip("/")
-        # Shown to clients and logged, so without a password or a query.
-        self.label = str(url.with_user(None).with_query(None)).rstrip("/")
-        self.proxy = outbound_proxy(url)
-        self._seed = xxh3_64_intdigest(self.label.encode())
-
-    def target(self, route: Route) -> URL:
-        query = "&".join(filter(None, (self._query, route.query)))
-        return URL(self._base + route.path + (f"?{query}" if query else ""), encoded=True)
-
-    def rank(self, session: bytes) -> int:
-        """Rendezvous hashing: a replica that goes away moves only its own sessions."""
-        return xxh3_64_intdigest(session, self._seed)
-
-
 class Pool:
     def __init__(self, upstreams: Iterable[Upstream], limits: Limits, access: Access) -> None:
         self._access = access
-        self._replicas = {
-            upstream.urls: [Replica(url) for url in upstream.urls] for upstream in upstreams
-        }
+        self._rosters = {upstream.name: Roster(upstream, outbound_proxy) for upstream in upstreams}
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=limits.keepalive_s),
+            connector=Connector(limit=0, keepalive_timeout=limits.keepalive_s),
             # The watchdog times silence. Nothing limits how long a healthy stream runs.
             timeout=aiohttp.ClientTimeout(total=None, connect=limits.connect_timeout_s),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -70,9 +52,33 @@ class Pool:
         )
         # aiohttp would repeat a PUT or DELETE whose connection broke, and has no public switch.
         self._session._retry_connection = False
+        self._watchers = [
+            asyncio.create_task(watch)
+            for roster in self._rosters.values()
+            if roster.upstream.has_replicas
+            for watch in (
+                roster.watch_names(limits),
+                watch_health(roster, self._session, access, limits.health_interval_s),
+            )
+        ]
+
+    def problem(self) -> str | None:
+        return "; ".join(filter(None, (r.problem() for r in self._rosters.values()))) or None
 
     async def close(self) -> None:
+        for watcher in self._watchers:
+            watcher.cancel()
+        await asyncio.gather(*self._watchers, return_exceptions=True)
         await self._session.close()
+
+    async def dispatch(self, exchange: Exchange, route: Route, pinned: int | None) -> None:
+        roster = self._rosters[route.upstream.name]
+        await roster.looked_up.wait()
+        in_turn = route.upstream.routing == "round_robin"
+        exchange.dispatch = Dispatch(
+            roster.fleet, exchange.id, exchange.plan, pinned, in_turn=in_turn
+        )
+        exchange.dispatch.advance(exchange.clock())
 
     async def send(
         self,
@@ -80,17 +86,19 @@ class Pool:
         route: Route,
         headers: CIMultiDict[str],
         body: Body,
-        session: str | None = None,
     ) -> aiohttp.ClientResponse:
-        """Call the session's replica, and the next only while nothing has been sent."""
+        """Call the chosen replica, and the next only while nothing has been sent."""
         if exchange.key is not None:
             held_key.sign(headers, exchange.key, exchange.request, route)
         failures = []
-        for replica in self._in_order(route.upstream, session):
+        roster = self._rosters[route.upstream.name]
+        for replica in _attempts(exchange, roster):
             exchange.replica = replica.label
+            if replica.host_header:
+                headers["host"] = replica.host_header
             exchange.wait_on("upstream")
             try:
-                return await self._session.request(
+                response = await self._session.request(
                     exchange.request.method,
                     replica.target(route),
                     headers=headers,
@@ -98,9 +106,11 @@ class Pool:
                     allow_redirects=False,
                     proxy=replica.proxy,
                     ssl=self._access.tls(route.upstream),
+                    server_hostname=replica.tls_name,
                 )
             except _NOTHING_SENT as error:
                 failures.append(f"{replica.label} ({_reason(error)})")
+                roster.failed(replica, _reason(error))
             except aiohttp.ClientError as error:
                 if isinstance(error.__cause__, Fault):
                     raise error.__cause__ from None  # The client's upload broke, not the upstream.
@@ -109,14 +119,24 @@ class Pool:
                     "It may have acted on the request, which was not sent again."
                 )
                 raise Fault(502, "upstream_failed", message) from None
-        raise Fault(502, "upstream_unreachable", f"cannot reach {', '.join(failures)}.")
+            else:
+                if response.status < 500:
+                    roster.answered(replica)
+                return response
+        why = ", ".join(failures) or roster.problem()
+        raise Fault(502, "upstream_unreachable", f"cannot reach {why}.")
 
-    def _in_order(self, upstream: Upstream, session: str | None) -> Sequence[Replica]:
-        replicas = self._replicas[upstream.urls]
-        if len(replicas) == 1 or session is None:
-            return replicas
-        key = session.encode(errors="replace")
-        return sorted(replicas, key=lambda replica: replica.rank(key))
+
+def _attempts(exchange: Exchange, roster: Roster) -> Iterator[Replica]:
+    dispatch = exchange.dispatch
+    if dispatch is None:
+        yield from roster.replicas.values()
+        return
+    while dispatch.member is not None:
+        # It may have left DNS since it was chosen.
+        if replica := roster.replicas.get(dispatch.member.name):
+            yield replica
+        dispatch.advance(exchange.clock())
 
 
 def outbound_proxy(url: URL) -> URL | None:

@@ -117,6 +117,7 @@ class Gateway:
         stack.push_async_callback(recorder.close)
         pool = Pool(settings.routes.values(), limits, access)
         stack.push_async_callback(pool.close)
+        self.problems.append(pool.problem)
         watchdog = self._watchdog
         stack.callback(asyncio.create_task(watchdog.run()).cancel)
         handler = Handler(

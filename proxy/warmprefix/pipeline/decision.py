@@ -13,7 +13,7 @@ from warmprefix.cache.inherited import inherited_match
 from warmprefix.cache.keys import CONVERSATION_TTL_S, Count, Kind, Write
 from warmprefix.cache.layout import layout_of
 from warmprefix.cache.payoff import Payoff
-from warmprefix.cache.predict import find_matches, predict
+from warmprefix.cache.predict import Match, find_matches, predict
 from warmprefix.cache.recognise import Recognition
 from warmprefix.cache.remember import Footprint
 from warmprefix.cache.scale import Scale
@@ -69,6 +69,9 @@ class Decision:
     change: Change | None = None
     misplaced: list[Misplaced] = field(default_factory=list)
     refusal: str | None = None
+    # The one that it goes to, where the upstream has several.
+    replica: int | None = None
+    matches: list[Match] = field(init=False)
     footprint: Footprint = field(init=False)
     turn: bytes = field(init=False, default=b"")
 
@@ -81,7 +84,8 @@ class Decision:
         matches = find_matches(chain, self.points, self.known, rules)
         if predecessor := self.recognition.predecessor:
             matches += inherited_match(chain, predecessor, self.known, rules, self.scale)
-        prediction = predict(chain, matches, breakpoints, rules, self.scale, now)
+        self.matches = matches
+        prediction = predict(chain, matches, breakpoints, rules, self.scale, now, self.replica)
         self.footprint = Footprint(
             chain,
             self.points,
@@ -92,6 +96,20 @@ class Decision:
             prediction,
             self.conversation.name,
             now,
+            self.replica,
+        )
+
+    def aim(self, replica: int) -> None:
+        footprint = self.footprint
+        self.replica = footprint.replica = replica
+        footprint.prediction = predict(
+            self.chain,
+            self.matches,
+            footprint.breakpoints,
+            footprint.rules,
+            self.scale,
+            self.call.now,
+            replica,
         )
 
     def unedited(self) -> "Decision":
@@ -165,6 +183,7 @@ class Decision:
             opening=None if self.draft.split_at is None else self.draft.opening,
             reuse=self.conversation.reuse,
             arm=self.trial.arm if self.trial else None,
+            replica=self.replica,
             points=[point.stored for point in points if point.block != INSIDE_TEXT],
             stable=min(stable_ends, default=chain.at(self._last_lasting_element())).stored,
         )

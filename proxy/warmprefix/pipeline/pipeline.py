@@ -9,13 +9,14 @@ import structlog
 from warmprefix.pipeline.analysis import Analysis
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.decision import Decision
+from warmprefix.pipeline.pins import Pins
 from warmprefix.pipeline.plan import Plan
 from warmprefix.pipeline.tenants import Tenants
 from warmprefix.prompt.blocks import Unreadable
 from warmprefix.prompt.splice import SpliceError
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
-from warmprefix.settings import Settings
+from warmprefix.settings import Settings, Upstream
 from warmprefix.store.state import State
 
 log = structlog.get_logger()
@@ -31,6 +32,10 @@ class Pipeline:
 
     def tenant_of(self, credential: str) -> str:
         return self._tenants.name(credential)
+
+    def pins(self, tenant: str, upstream: Upstream) -> Pins:
+        keys = self._tenants.workspace(tenant, upstream, "responses").keys
+        return Pins(self._state, keys, upstream.name)
 
     async def prepare(self, call: Call) -> Plan:
         """Never raises: whatever goes wrong, the plan is to forward the original."""

@@ -1,6 +1,6 @@
 """What to send for one request, and the calls that tell the pipeline how it went."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Concatenate, ParamSpec
 
@@ -14,8 +14,10 @@ from warmprefix.cache.shortfall import explain
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.credit import unaided
 from warmprefix.pipeline.decision import Decision
+from warmprefix.pipeline.holdings import advantage, demand_of
 from warmprefix.providers.reply import Reply
 from warmprefix.record import Record, iso_time
+from warmprefix.routing.policy import Demand
 from warmprefix.store.state import State
 
 log = structlog.get_logger()
@@ -55,6 +57,7 @@ class Plan:
         decision: Decision | None = None,
         unanalysed: str | None = None,
     ) -> None:
+        self.call = call
         self._state = state
         self._pending: Known = {}
         self._refused: frozenset[str] = frozenset()
@@ -100,9 +103,26 @@ class Plan:
         record.shared_tokens = prediction.shared_tokens
         record.predicted_cached_tokens = prediction.cached_tokens
 
+    def demand(self) -> Demand | None:
+        return demand_of(self.decision) if self.decision else None
+
+    @_harmless
+    def aim(self, decision: Decision, replica: int, among: Sequence[int]) -> None:
+        """Predict for one replica: before `sent`, and again if that one takes no connection."""
+        is_second_try = decision.replica is not None
+        decision.aim(replica)
+        self.record.predicted_cached_tokens = decision.footprint.prediction.cached_tokens
+        self.record.routing_tokens = advantage(decision, replica, among)
+        if is_second_try:
+            self._apply(decision.conversation_writes())
+            self._announce(decision)
+
     @_harmless
     def sent(self, decision: Decision) -> None:
         self._apply([*decision.conversation_writes(), *decision.changes])
+        self._announce(decision)
+
+    def _announce(self, decision: Decision) -> None:
         self._pending = decision.footprint.pending()
         for digest, checkpoint in self._pending.items():
             key = decision.workspace.keys.of(Kind.CHECKPOINT, digest)

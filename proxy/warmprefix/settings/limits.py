@@ -42,6 +42,9 @@ class Limits(BaseModel):
     redis_keep_s: PositiveFloat = 7 * 24 * 3600
     # How long an idle upstream connection is reused. vLLM and llama.cpp close theirs at 5 s.
     keepalive_s: PositiveFloat = 4
+    # How often replicas are asked for their health, and how often they are looked up.
+    health_interval_s: NonNegativeFloat = 2
+    discover_interval_s: PositiveFloat = 5
     # How long the proxy still accepts once readiness fails, so that a load balancer can notice.
     shutdown_delay_s: NonNegativeFloat = 0
     # How long open requests may finish at shutdown. Kubernetes kills at 30 s by default.

@@ -100,6 +100,7 @@ PresetName = Annotated[str, AfterValidator(lambda typed: choose(typed, PRESETS))
 UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
 Host = Annotated[str, AfterValidator(_host)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+RoutingPolicy = Literal["prefix", "round_robin"]
 
 _STRICT = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
@@ -117,6 +118,13 @@ class Upstream:
     # Where its key is held. Without one, each client's own is forwarded.
     api_key: Source | None = None
     ca_file: str | None = None
+    routing: RoutingPolicy = "prefix"
+    # Each address of its URLs' hosts is a replica.
+    discover: bool = False
+
+    @property
+    def has_replicas(self) -> bool:
+        return self.discover or len(self.urls) > 1
 
 
 class NamedUpstream(BaseModel):
@@ -133,6 +141,8 @@ class NamedUpstream(BaseModel):
     api_key_env: Variable | None = None
     api_key_file: FilePath | None = None
     ca_file: FilePath | None = None
+    routing: RoutingPolicy | None = None
+    discover: bool = False
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
@@ -181,6 +191,10 @@ class Settings(BaseModel):
         Annotated[float, Field(ge=0, le=365 * 24 * 3600)],
         Flag("SECONDS", "Store replies this long, and replay them to equal requests; 0 is off."),
     ] = 0
+    routing: Annotated[
+        RoutingPolicy, Flag("prefix|round_robin", "How a request's replica is chosen.")
+    ] = "prefix"
+    discover: bool = False
     host: Annotated[Host, Flag("HOST", "Address of the proxy.")] = LOOPBACK
     port: Annotated[Port, Flag("PORT", "Port of the proxy; 0 takes a free one.")] = 8484
     admin_host: Annotated[Host, Flag("HOST", "Address of the admin listener.")] = LOOPBACK
@@ -242,6 +256,7 @@ class Settings(BaseModel):
             profile=self.profile,
             api_key_env=self.api_key_env,
             api_key_file=self.api_key_file,
+            discover=self.discover,
         )
         named = {name: self._resolve(name, table) for name, table in self.upstreams.items()}
         return {"": self._resolve(DEFAULT_UPSTREAM_NAME, default), **named}
@@ -259,4 +274,6 @@ class Settings(BaseModel):
             sections=table.sections + self.sections + (PRESETS[preset] if preset else ()),
             api_key=key if key.env or key.file else None,
             ca_file=table.ca_file or self.ca_file,
+            routing=table.routing or self.routing,
+            discover=table.discover,
         )

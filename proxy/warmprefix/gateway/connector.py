@@ -1,0 +1,41 @@
+"""A connection pool that never hands out a connection which its peer has already closed."""
+
+import asyncio
+import select
+from typing import Any
+
+import aiohttp
+from aiohttp.connector import Connection
+
+# Linux alone tells a peer's orderly close from data that is waiting.
+_PEER_CLOSED = getattr(select, "POLLRDHUP", 0)
+# A fresh connection can be closed at once too, and that is not to be tried for ever.
+_MAX_DISCARDED = 3
+_ONE_POLL_S = 0.001
+
+
+class Connector(aiohttp.TCPConnector):
+    """A busy event loop learns late that a replica died. A request written to it by then would
+    count as sent, and so be lost.
+    """
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        for _ in range(_MAX_DISCARDED):
+            connection = await super().connect(*args, **kwargs)
+            if not _is_closed(connection):
+                return connection
+            connection.close()
+            # The loop now sees the peer's other dead connections as well.
+            await asyncio.sleep(_ONE_POLL_S)
+        return await super().connect(*args, **kwargs)
+
+
+def _is_closed(connection: Connection) -> bool:
+    sock = connection.transport.get_extra_info("socket") if connection.transport else None
+    if not _PEER_CLOSED or sock is None:
+        return False
+    if sock.fileno() < 0:
+        return True
+    poll = select.poll()
+    poll.register(sock.fileno(), _PEER_CLOSED)
+    return bool(poll.poll(0))

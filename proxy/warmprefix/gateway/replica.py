@@ -1,0 +1,26 @@
+"""One address of an upstream, and the outbound proxy by which it is reached."""
+
+from yarl import URL
+
+from warmprefix.gateway.routes import Route
+
+
+class Replica:
+    """One base URL, taken apart once. With an `address`, that is called in the URL's name."""
+
+    def __init__(self, base_url: str, proxy: URL | None, address: str | None = None) -> None:
+        url = URL(base_url)
+        self.proxy = proxy
+        self.host_header = url.host_port_subcomponent if address else None
+        self.tls_name = url.raw_host if address and url.scheme == "https" else None
+        if address:
+            url = url.with_host(address)
+        base, _, self._query = str(url).partition("?")
+        self._base = base.rstrip("/")
+        # Shown to clients and logged, so without a password or a query.
+        self.label = str(url.with_user(None).with_query(None)).rstrip("/")
+        self.health_url = URL(self.label.removesuffix("/v1") + "/health", encoded=True)
+
+    def target(self, route: Route) -> URL:
+        query = "&".join(filter(None, (self._query, route.query)))
+        return URL(self._base + route.path + (f"?{query}" if query else ""), encoded=True)

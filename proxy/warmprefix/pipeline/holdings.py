@@ -1,0 +1,38 @@
+"""What each replica holds of one prompt, read from the checkpoints that were fetched anyway."""
+
+from collections.abc import Sequence
+
+from warmprefix.pipeline.decision import Decision
+from warmprefix.routing.policy import Demand
+
+
+def demand_of(decision: Decision) -> Demand:
+    """A lapsed prefix counts too: an engine keeps it for as long as it has room."""
+    chain, total = decision.chain, decision.footprint.prediction.total_tokens
+    held: dict[int, int] = {}
+    head_tokens = 0
+    for match in sorted(decision.matches, key=lambda match: match.tokens):
+        held.update(dict.fromkeys(match.checkpoint.holders or (), match.tokens))
+        if match.weight <= chain.head.weight:
+            head_tokens = match.tokens
+    return Demand(decision.conversation.name, total, head_tokens, held, _home(decision))
+
+
+def _home(decision: Decision) -> int | None:
+    predecessor = decision.recognition.predecessor
+    # The same request again is no conversation: a load test would never leave one replica.
+    is_stranger = decision.recognition.is_repeat and not decision.anchors.has_client_id
+    return None if predecessor is None or is_stranger else predecessor.turn.replica
+
+
+def advantage(decision: Decision, replica: int, among: Sequence[int]) -> int:
+    """The tokens expected to hit on one replica, less the mean over all."""
+    now, minimum = decision.call.now, decision.footprint.rules.minimum_tokens
+    warm: dict[int, int] = {}
+    for match in sorted(decision.matches, key=lambda match: match.tokens):
+        checkpoint = match.checkpoint
+        if match.tokens >= minimum:
+            for holder in checkpoint.holders or ():
+                if checkpoint.is_warm_on(holder, now):
+                    warm[holder] = match.tokens
+    return round(warm.get(replica, 0) - sum(warm.get(each, 0) for each in among) / len(among))
