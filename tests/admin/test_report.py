@@ -5,7 +5,7 @@ import io
 import json
 import time
 
-from tests.ledger.samples import HOSTILE, fill, record
+from tests.ledger.samples import HOSTILE, fill, record, won_back
 from warmprefix.record import Change
 from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 
@@ -74,3 +74,24 @@ async def test_mistakes_are_named(report, tmp_path):
     assert "either --json or --csv" in await report("--json", "--csv", status=2)
     (tmp_path / FILE_NAME).write_text("something else" * 100)
     assert "is damaged" in await report(status=2)
+
+
+async def test_what_was_won_back_is_told_apart_from_what_would_have_been(start_admin, report):
+    admin = await start_admin(clock=time.time, burst_wait=2)
+    await admin.fill(missed("plain"), *won_back(time.time(), HOSTILE[2], HOSTILE[2]))
+    served = await admin.get("won-back")
+    assert served.pop("settings") == {"lifetime": "auto", "burst_wait": 2, "response_cache": 0}
+    assert json.loads(await report("--json"))["won_back"] == served
+    text = await report()
+    for line in (
+        "500 more tokens cached than at an average replica (an estimate), in 4 requests",
+        "b:1 of default: 25.0% of requests, reuse 0.0%",
+        "2 requests waited 1,000 ms on average, and 1 gave up",
+        "long in 2 requests: saved $0.75,",
+        "short in 1 request: long would have cost $2.00 more",
+        "markers in 10 requests: long would have saved $5.00",
+        "saved $0.12 in 1 request",
+    ):
+        assert line in text
+    assert text.replace("\n", "").isprintable()
+    assert "Won back" not in await report("--app", "plain")

@@ -8,13 +8,21 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.stage import in_background, running_stage
 from tests.holdout.traffic import Habits, trials
-from tests.ledger.samples import NOW, fill, record
+from tests.ledger.samples import NOW, fill, record, won_back
 from tests.support.browser import OFFLINE
 from tests.support.programs import require
 from warmprefix.cli.service import Service
 from warmprefix.settings import Settings
 
-TABS = ("Overview", "Fix this first", "Conversations", "Calibration", "Holdout", "Requests")
+TABS = (
+    "Overview",
+    "Fix this first",
+    "Won back",
+    "Conversations",
+    "Calibration",
+    "Holdout",
+    "Requests",
+)
 VIEWS = ("overview", "fixes", "conversations", "conversation", "calibration", "requests")
 HOSTILE = "<img src=x onerror=alert(1)>&\"'"
 RULES = "Follow the rules of the house. " * 300
@@ -230,6 +238,34 @@ def test_the_holdout_says_when_it_has_too_little_and_then_what_differs(page, tmp
         expect(stat(page, "Held-out trials")).to_have_text("105")
         page.set_viewport_size({"width": 360, "height": 740})
         assert overflow(page) <= 0
+
+
+def test_won_back_says_how_to_turn_a_part_on_and_then_what_it_did(page, tmp_path):
+    places = {"upstream": "http://127.0.0.1:9/v1", "port": 0, "admin_port": 0}
+    settings = Settings(data_dir=str(tmp_path), lifetime="short", **places)
+    with in_background(Service(settings, clock=lambda: NOW)) as (service, run):
+        url = f"http://127.0.0.1:{service.admin_port}/?view="
+        page.set_viewport_size({"width": 360, "height": 740})
+        run(fill(service.ledger, [record()]))
+        page.goto(url + "won-back")
+        flags = ["--upstream", "--lifetime", "--burst-wait", "--response-cache"]
+        expect(page.locator("section.card")).to_contain_text(flags)
+        assert "$" not in page.inner_text("main")
+
+        run(fill(service.ledger, won_back(app=HOSTILE, replica=HOSTILE + "w" * 80)))
+        page.goto(url + "won-back")
+        expect(page.locator(".stat .value")).to_have_text(["500 tokens", "$0.75", "$0.50", "$0.13"])
+        expect(page.locator(".notice.warn")).to_contain_text(f'{HOSTILE} · gpt-4o: Add "ttl"')
+        expect(page.get_by_role("table", name="Lifetimes")).to_contain_text("would have saved $5")
+        expect(page.locator("main img")).to_have_count(0)
+        assert not re.search("NaN|null|undefined|false", page.inner_text("main"))
+        assert overflow(page) <= 0
+
+        page.goto(url + "requests")
+        replay = page.locator("tbody tr", has_text="Replayed")
+        expect(replay).not_to_contain_text("No cached count")
+        for mark in ("Routed away from an overload", "Gave up waiting: 1.5 s", "Long lifetime"):
+            expect(page.get_by_text(mark).first).to_be_visible()
 
 
 def test_an_empty_ledger_shows_the_base_url_until_a_request_comes(page, fresh):

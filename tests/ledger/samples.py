@@ -94,3 +94,32 @@ async def every_item(ask, limit=37):
 
 async def held(ledger, selection=None, cause=None):
     return await every_item(lambda paging: ledger.records(selection or window(), paging, cause))
+
+
+def won_back(now=NOW, app="support", replica="a:1", **shared):
+    """Requests that each part acted on."""
+
+    def one(**fields):
+        return record(now=now, app=app, **shared | fields)
+
+    def routed(server, why, cached, gained):
+        counts = {"input_tokens": 1000, "cached_tokens": cached, "routing_tokens": gained}
+        return one(served_by=server, routing=why, **counts)
+
+    def lasting(kind, saved):
+        return one(lifetime=kind, lifetime_tokens=100, lifetime_saved_usd=saved, cost_usd=1.0)
+
+    return [
+        routed(replica, "prefix", 900, 450),
+        routed(replica, "prefix", 700, 350),
+        routed(replica, "balance", None, 0),
+        routed("b:1", "overload", 0, -300),
+        one(burst="leader"),
+        one(burst="follower", burst_wait_ms=500, burst_tokens=4000, burst_saved_usd=0.5),
+        one(burst="timed_out", burst_wait_ms=1500),
+        lasting("long", 1.0),
+        lasting("long", -0.25),
+        lasting("short", -2.0),
+        *(lasting("client", 0.5) for _ in range(10)),
+        one(replayed=True, cost_usd=0, replay_saved_usd=0.125, first_delta_ms=1, elapsed_ms=1),
+    ]

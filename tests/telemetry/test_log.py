@@ -52,6 +52,18 @@ def test_a_terminal_gets_a_readable_line_with_client_text_escaped():
     assert line.isprintable()
 
 
+def test_a_readable_line_marks_replays_routes_and_waits():
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    held = record(model=None, routing="prefix", served_by="a:1", burst="follower", burst_wait_ms=9)
+    assert logged(Terminal(), record(model=None, replayed=True), held) == [
+        "T chat replayed=yes id=1",
+        "T chat routing=prefix served_by=a:1 burst=follower burst_wait_ms=9 id=1",
+    ]
+
+
 def test_a_blocked_pipe_blocks_nobody_and_its_losses_are_counted():
     read_end, write_end = os.pipe()
     lines = []

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.ledger.samples import won_back
 from tests.support import recordings
 from tests.support.proxy import PATHS, QUESTION, STREAMED, until
 from tests.support.upstream import CHAT_EVENTS, plain, stream
@@ -163,3 +164,23 @@ async def test_open_requests_and_state_are_live_and_hold_no_prompt(upstream, tmp
     assert scrape.total("open_requests") == 0
     assert scrape.total("state_bytes") > 0
     assert "PLANTED" not in scrape.text
+
+
+async def test_a_replay_is_in_no_figure_of_the_cache_or_of_time():
+    scrape = await scraped(won_back()[-1])
+    assert scrape.total("requests_total") == scrape.total("replays_total") == 1
+    assert (scrape.total("cost_usd_total"), scrape.total("replay_saved_usd_total")) == (0, 0.125)
+    assert not any(word in scrape.text for word in ("unreported", "tokens", "_seconds_bucket"))
+
+
+async def test_what_would_have_been_saved_is_kept_from_what_was():
+    scrape = await scraped(*won_back())
+    for pattern, signed in {
+        "routing_{}_tokens_total": (800, 300),
+        "burst_{}_usd_total": (0.5, 0),
+        "lifetime_{}_usd_total": (1, 0.25),
+        "lifetime_would_{}_usd_total": (5, 2),
+    }.items():
+        assert tuple(scrape.total(pattern.format(it)) for it in ("gain", "loss")) == signed
+    assert scrape.total("burst_wait_seconds_total", burst="timed_out") == 1.5
+    assert "a:1" not in scrape.text

@@ -5,20 +5,24 @@ import json
 import math
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import aiohttp
 import yaml
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from tests.cli.serving import serving
+from tests.ledger.samples import won_back
 from tests.support.programs import ROOT, require
 from tests.support.upstream import CHAT_EVENTS, DONE, event, plain, stream
 from tests.telemetry.service import Scrape
+from warmprefix.telemetry.metrics import Metrics
 from warmprefix.telemetry.metrics_names import MEANINGS
 
 CONFIG = ROOT / "config" / "prometheus"
 DASHBOARD = json.loads((ROOT / "config" / "grafana" / "warmprefix.json").read_text())
-VARIABLES = {"__rate_interval": "1m", "__range": "5m", "upstream": ".*", "model": ".*", "app": ".*"}
+VARIABLES = {"__rate_interval": "1m", "__range": "5m", "model": ".*", "app": ".*"}
 PATIENCE_S = 90
 
 
@@ -34,11 +38,11 @@ def test_the_configuration_and_the_rules_pass():
 
 
 @contextmanager
-def prometheus(target, folder):
+def prometheus(targets, folder):
     config = yaml.safe_load((CONFIG / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(CONFIG / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [target]}]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     flags = ("--config.file=prometheus.yml", "--storage.tsdb.path=tsdb")
     command = [require("prometheus"), *flags, "--web.listen-address=127.0.0.1:0"]
@@ -78,8 +82,25 @@ async def converse(client, upstream, url, name):
         await response.read()
 
 
+@asynccontextmanager
+async def second_exporter():
+    """The proxy's own metrics, of made-up requests that were routed, held, kept and replayed."""
+    metrics, app = Metrics(), web.Application()
+
+    async def scrape(request):
+        for record in won_back(upstream="made-up"):
+            metrics.observe(record)
+        return await metrics.handle(request)
+
+    app.router.add_get("/metrics", scrape)
+    async with TestServer(app) as server:
+        yield f"127.0.0.1:{server.port}"
+
+
 async def query(client, server, expression):
-    expression = re.sub(r"\$(\w+)", lambda match: VARIABLES[match[1]], expression)
+    upstream = "made-up" if re.search("warmprefix_(rout|burst|lifetime|replay)", expression) else ""
+    variables = VARIABLES | {"upstream": upstream or "default"}
+    expression = re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
     async with client.get(f"{server}/api/v1/query", params={"query": expression}) as response:
         answer = await response.json()
     assert answer["status"] == "success", (expression, answer)
@@ -95,8 +116,8 @@ async def test_every_query_of_the_dashboard_and_the_rules_has_data(upstream, tmp
         waiting.add(re.sub(r"label_values\((\w+), (\w+)\)", r'\1{\2!=""}', variable["query"]))
     with serving("--upstream", upstream.url, "--profile", "openai") as proxy:
         admin = re.search(r"admin +http://([\d.:]+)", proxy.banner)[1]
-        async with aiohttp.ClientSession() as client:
-            with prometheus(admin, tmp_path) as server:
+        async with aiohttp.ClientSession() as client, second_exporter() as second:
+            with prometheus([admin, second], tmp_path) as server:
                 for attempt in range(PATIENCE_S * 2):
                     await converse(
                         client, upstream, f"{proxy.base_urls[0]}/chat/completions", attempt
@@ -106,12 +127,15 @@ async def test_every_query_of_the_dashboard_and_the_rules_has_data(upstream, tmp
                         break
                     await asyncio.sleep(0.5)
                 assert not waiting
-                assert await query(client, server, "up") == [1]
+                assert await query(client, server, "up") == [1, 1]
             async with client.get(f"http://{admin}/metrics") as response:
                 scrape = Scrape(await response.read())
+            async with client.get(f"http://{second}/metrics") as response:
+                made_up = await response.text()
     promtool("check", "metrics", text=scrape.text)
+    promtool("check", "metrics", text=made_up)
     assert scrape.total("input_tokens_total") == sum(r["input_tokens"] or 0 for r in proxy.records)
-    exposed = set(re.findall(r"# TYPE warmprefix_(\w+)", scrape.text))
+    exposed = set(re.findall(r"# TYPE warmprefix_(\w+)", scrape.text + made_up))
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "metrics.md").read_text()))
     assert MEANINGS.keys() <= exposed
     assert MEANINGS.keys() <= documented

@@ -16,6 +16,7 @@ from warmprefix.dashboard.answers.calibration import calibration
 from warmprefix.dashboard.answers.causes import causes
 from warmprefix.dashboard.answers.figures import Document
 from warmprefix.dashboard.answers.summary import status, summary
+from warmprefix.dashboard.answers.won_back import won_back
 from warmprefix.dashboard.holdout.comparison import holdout
 from warmprefix.dashboard.outcomes import RefusedError, posted_outcome
 from warmprefix.dashboard.parameters import ParameterError, paging_of, selection_of
@@ -52,7 +53,7 @@ def mount(
     app.on_response_prepare.append(access.add_security_headers)
     app.router.add_get("/", _file)
     app.router.add_get("/static/{name:.+}", _file)
-    api = _Api(ledger, base_url, simulated, clock)
+    api = _Api(settings, ledger, base_url, simulated, clock)
     for path, answer in {
         "summary": api.summary,
         "causes": api.causes,
@@ -61,6 +62,7 @@ def mount(
         "conversations/{id}": api.conversation,
         "calibration": api.calibration,
         "holdout": api.holdout,
+        "won-back": api.won_back,
         "filters": api.filters,
     }.items():
         app.router.add_get(f"/api/{path}", _endpoint(answer, ledger))
@@ -117,12 +119,13 @@ def _json(document: Document, status: int = 200) -> web.Response:
 class _Api:
     def __init__(
         self,
+        settings: Settings,
         ledger: Ledger,
         base_url: Callable[[], str],
         simulated: bool,
         clock: Callable[[], float],
     ) -> None:
-        self._ledger, self._base_url = ledger, base_url
+        self._settings, self._ledger, self._base_url = settings, ledger, base_url
         self._simulated, self._clock = simulated, clock
 
     async def summary(self, request: web.Request) -> Document:
@@ -156,6 +159,11 @@ class _Api:
 
     async def holdout(self, request: web.Request) -> Document:
         return await holdout(self._ledger, await self._selection(request))
+
+    async def won_back(self, request: web.Request) -> Document:
+        document = await won_back(self._ledger, await self._selection(request))
+        shown = self._settings.model_dump(include={"lifetime", "burst_wait", "response_cache"})
+        return document | {"settings": shown}
 
     async def take_outcome(self, request: web.Request) -> web.Response:
         try:

@@ -27,6 +27,12 @@ _READABLE_FIELDS = (
     "output_tokens",
     "change",
     "shortfall",
+    "replayed",
+    "routing",
+    "served_by",
+    "burst",
+    "burst_wait_ms",
+    "lifetime",
     "edits",
     "notes",
     "unanalysed",
@@ -139,6 +145,9 @@ def _readable(logger: WrappedLogger, method: str, event: EventDict) -> str:
         event["change"] = f"{change['cause']}@{change['where']}{line}{healed}"
     for name in ("edits", "notes"):
         event[name] = ",".join(event[name]) or None
+    event["replayed"] = "yes" if event["replayed"] else None
+    if not event["routing"]:
+        event["served_by"] = None
     fields = (
         f"{name.removesuffix('_tokens')}={_escaped(str(event[name]))}"
         for name in _READABLE_FIELDS

@@ -36,12 +36,17 @@ class Tally:
 
     def add(self, record: Record) -> None:
         self.sums["requests_total"] += 1
+        if record.error is not None:
+            self.sums["errors_total", str(record.status or "none")] += 1
+        if record.replayed:
+            self._add_replay(record)
+            return
         self._add_tokens(record)
         self._add_findings(record)
         self._add_money(record)
-        if record.error is not None:
-            self.sums["errors_total", str(record.status or "none")] += 1
-        elif record.elapsed_ms is not None:
+        if record.routing or record.burst or record.lifetime:
+            self._add_won_back(record)
+        if record.error is None and record.elapsed_ms is not None:
             self._timings.add("request_duration_seconds", record.elapsed_ms)
         if record.first_delta_ms is not None:
             self._timings.add(("first_token_seconds", _warmth(record)), record.first_delta_ms)
@@ -103,6 +108,38 @@ class Tally:
             sums["proxy_saved_usd"] += saved
             sums["proxy_gain_usd_total"] += saved if saved > 0 else 0
             sums["proxy_loss_usd_total"] -= saved if saved < 0 else 0
+
+    def _add_replay(self, record: Record) -> None:
+        self.sums["replays_total"] += 1
+        self.sums["priced_requests_total"] += 1
+        self.sums["cost_usd_total"] += 0
+        if record.replay_saved_usd is not None and record.replay_saved_usd >= 0:
+            self.sums["replay_saved_usd_total"] += record.replay_saved_usd
+
+    def _add_won_back(self, record: Record) -> None:
+        sums = self.sums
+        if record.routing:
+            sums["routed_requests_total", record.routing] += 1
+            self._add_signed("routing_{}_tokens_total", record.routing_tokens)
+        if record.burst:
+            sums["burst_requests_total", record.burst] += 1
+            if record.burst_wait_ms is not None and record.burst_wait_ms >= 0:
+                sums["burst_wait_seconds_total", record.burst] += record.burst_wait_ms / 1000
+            if record.burst_tokens is not None and record.burst_tokens >= 0:
+                sums["burst_tokens_total"] += record.burst_tokens
+            self._add_signed("burst_{}_usd_total", record.burst_saved_usd)
+        if lifetime := record.lifetime:
+            sums["lifetime_requests_total", lifetime] += 1
+            if lifetime == "long":
+                self._add_signed("lifetime_{}_usd_total", record.lifetime_saved_usd)
+            else:
+                self._add_signed("lifetime_would_{}_usd_total", record.lifetime_saved_usd, lifetime)
+
+    def _add_signed(self, pattern: str, amount: float | None, *labels: str) -> None:
+        """As a gain and a loss, since a counter may only rise."""
+        if amount is not None:
+            self.sums[pattern.format("gain"), *labels] += amount if amount > 0 else 0
+            self.sums[pattern.format("loss"), *labels] -= amount if amount < 0 else 0
 
 
 def _warmth(record: Record) -> str:

@@ -15,6 +15,7 @@ from warmprefix.cli.report.text import text
 from warmprefix.dashboard.answers.calibration import calibration
 from warmprefix.dashboard.answers.causes import causes
 from warmprefix.dashboard.answers.summary import summary
+from warmprefix.dashboard.answers.won_back import won_back
 from warmprefix.dashboard.holdout.comparison import holdout
 from warmprefix.dashboard.parameters import MAX_LIMIT, ParameterError, selection_of
 from warmprefix.settings import Settings
@@ -32,9 +33,7 @@ from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 @click.option("--model", default="", metavar="NAME", help="Only this model.")
 @click.option("--app", default="", metavar="NAME", help="Only this app.")
 @click.option("--tenant", default="", metavar="NAME", help="Only this tenant.")
-@click.option(
-    "--json", "as_json", is_flag=True, help="The summary, causes, calibration and holdout."
-)
+@click.option("--json", "as_json", is_flag=True, help="Everything, as the API gives it.")
 @click.option("--csv", "as_csv", is_flag=True, help="A row an upstream, model, app and tenant.")
 @click.option("--holdout-csv", is_flag=True, help="A row a measure of the holdout.")
 @pass_settings("data_dir", "redis")
@@ -85,6 +84,7 @@ async def _render(settings: Settings, given: Mapping[str, str], form: str | None
         document = await summary(ledger, selection, now)
         document["causes"] = await causes(ledger, selection, Paging(MAX_LIMIT))
         document["calibration"] = await calibration(ledger, selection)
+        document["won_back"] = await won_back(ledger, selection)
         document["holdout"] = await holdout(ledger, selection)
     finally:
         await ledger.stop()

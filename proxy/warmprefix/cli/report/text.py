@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from warmprefix.cli.check.terminal import counted, escaped
+from warmprefix.cli.report.figures import UNKNOWN, dollars, milliseconds, number, percent
 from warmprefix.cli.report.holdout import holdout_lines
+from warmprefix.cli.report.won_back import won_back_lines
 from warmprefix.dashboard.answers.figures import Document
 
 _MAX_LISTED = 5
-_UNKNOWN = "unknown"
 
 
 def text(report: Document) -> str:
@@ -40,27 +41,28 @@ def _lines(report: Document) -> Iterator[str]:
             yield from describe(item)
         if len(items) > _MAX_LISTED:
             yield "  More are in --json and on the dashboard."
+    yield from won_back_lines(report["won_back"])
     yield from holdout_lines(report["holdout"])
 
 
 def _overview(report: Document) -> Iterator[tuple[str, str]]:
     reuse, waits = report["reuse"], report["first_token"]
-    shares = (f"{name} {_percent(reuse[name])}" for name in ("reported", "predicted", "shared"))
+    shares = (f"{name} {percent(reuse[name])}" for name in ("reported", "predicted", "shared"))
     yield "Reuse", ", ".join(shares)
-    yield "Error", f"{_percent(report['prediction_error'])} between predicted and reported"
+    yield "Error", f"{percent(report['prediction_error'])} between predicted and reported"
     tokens = (
-        f"{name.replace('_', ' ')} {_number(report[f'{name}_tokens'])}"
+        f"{name.replace('_', ' ')} {number(report[f'{name}_tokens'])}"
         for name in ("input", "cached", "cache_write", "output")
     )
     yield "Tokens", ", ".join(tokens)
     priced = report["priced_requests"]
     partly = f" for the {priced:,} with a price" if 0 < priced < report["requests"] else ""
-    yield "Cost", _dollars(report["cost_usd"]) + partly
+    yield "Cost", dollars(report["cost_usd"]) + partly
     by_proxy = report["proxy_saved_usd"]
-    owed = "" if by_proxy is None else f", of which {_dollars(by_proxy)} by the proxy's edits"
-    yield "Saved", _dollars(report["saved_usd"]) + owed
-    yield "Lost", _dollars(report["lost_usd"])
-    means = (f"{name} {_milliseconds(waits[name]['mean_ms'])}" for name in ("hit", "miss"))
+    owed = "" if by_proxy is None else f", of which {dollars(by_proxy)} by the proxy's edits"
+    yield "Saved", dollars(report["saved_usd"]) + owed
+    yield "Lost", dollars(report["lost_usd"])
+    means = (f"{name} {milliseconds(waits[name]['mean_ms'])}" for name in ("hit", "miss"))
     yield "First token", ", ".join(means)
 
 
@@ -77,12 +79,12 @@ def _healed(item: Document) -> Iterator[str]:
 
 
 def _unreported(item: Document) -> Iterator[str]:
-    yield f"  {item['upstream']}: {counted(item['requests'], 'request')}, {_percent(item['share'])}"
+    yield f"  {item['upstream']}: {counted(item['requests'], 'request')}, {percent(item['share'])}"
     yield f"    {item['advice']}"
 
 
 def _warning(item: Document) -> Iterator[str]:
-    yield f"  {item['model'] or _UNKNOWN} at {item['provider'] or item['upstream']}"
+    yield f"  {item['model'] or UNKNOWN} at {item['provider'] or item['upstream']}"
     yield f"    {item['warning']}"
 
 
@@ -97,29 +99,9 @@ def _place(item: Document) -> str:
 
 
 def _size(usd: float | None, tokens: int | None, requests: int) -> str:
-    money = "" if usd is None else f"{_dollars(usd)} and "
-    return f"{money}{_number(tokens)} tokens in {counted(requests, 'request')}"
+    money = "" if usd is None else f"{dollars(usd)} and "
+    return f"{money}{number(tokens)} tokens in {counted(requests, 'request')}"
 
 
 def _time(iso: str) -> str:
     return iso[:16].replace("T", " ")
-
-
-def _number(value: int | None) -> str:
-    return _UNKNOWN if value is None else f"{value:,}"
-
-
-def _percent(value: float | None) -> str:
-    return _UNKNOWN if value is None else f"{value:.1%}"
-
-
-def _milliseconds(value: float | None) -> str:
-    return _UNKNOWN if value is None else f"{value:,.0f} ms"
-
-
-def _dollars(value: float | None) -> str:
-    if value is None:
-        return _UNKNOWN
-    size = abs(value)
-    places = 2 if size >= 0.1 or size == 0 else 4 if size >= 0.001 else 6
-    return f"{'-' if value < 0 else ''}${size:,.{places}f}"

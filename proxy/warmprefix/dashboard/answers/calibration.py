@@ -10,8 +10,11 @@ _LEAST_WRONG, _LEAST_WRONG_SHARE = 5, 0.25
 
 
 async def calibration(ledger: Ledger, selection: Selection) -> Document:
-    columns = ("requests", *VERDICTS, *COMPARED)
+    columns = ("requests", "replays", *VERDICTS, *COMPARED)
     (rows,) = await ledger.sums(SumQuery(TRAFFIC, selection, columns, _KEYS))
+    for row in rows:
+        row["requests"] -= counted(row["replays"])
+    rows = [row for row in rows if row["requests"]]
     rows.sort(key=lambda row: (not _warning(row), -row["requests"], *(row[it] for it in _KEYS)))
     return {"items": [_item(row) for row in rows]}
 

@@ -16,6 +16,7 @@ from warmprefix.store.ledger.rollups import (
     FIRST_TOKEN_BINS,
     FIRST_TOKEN_EDGES,
     REPORTED,
+    SILENCES,
     TOKENS,
     TRAFFIC,
 )
@@ -23,6 +24,7 @@ from warmprefix.store.ledger.rollups import (
 _MAX_POINTS = 125
 _SERIES_STEPS = (MINUTE, 5 * MINUTE, QUARTER, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR)
 _COLUMNS = (*COUNTS, *TOKENS, *AMOUNTS, *REPORTED, *COMPARED, *ESTIMATED)
+_REPLIES = ("requests", "errors", *SILENCES)
 _POINT_TOKENS = ("input_tokens", "shared_tokens", "predicted_cached_tokens", "cached_tokens")
 _REPORTING_FLAGS = {"vllm": "--enable-prompt-tokens-details", "sglang": "--enable-cache-report"}
 
@@ -32,7 +34,7 @@ async def summary(ledger: Ledger, selection: Selection, now: float) -> Document:
     points, waits, upstreams = await ledger.sums(
         SumQuery(TRAFFIC, selection, _COLUMNS, step=step),
         SumQuery(FIRST_TOKEN, selection, FIRST_TOKEN.columns, ("outcome",)),
-        SumQuery(TRAFFIC, selection, ("requests", "errors", "unreported"), ("upstream", "profile")),
+        SumQuery(TRAFFIC, selection, _REPLIES, ("upstream", "profile")),
     )
     totals, point_at = added(points, _COLUMNS), {row["time"]: row for row in points}
     waits_of = {row["outcome"]: row for row in waits}
@@ -42,6 +44,7 @@ async def summary(ledger: Ledger, selection: Selection, now: float) -> Document:
         "since": iso_time(selection.since),
         "until": iso_time(selection.until),
         **{name: counted(totals[name]) for name in COUNTS},
+        "replays": sum(counted(row["replays"]) for row in upstreams),
         **{name: whole(totals[name]) for name in TOKENS},
         **{name: usd(totals[name]) for name in AMOUNTS},
         "reuse": _reuse(totals),
@@ -121,7 +124,7 @@ def _unreported(rows: list[Row]) -> Document:
     silent = [row for row in rows if row["unreported"]]
     silent.sort(key=lambda row: (-row["unreported"], row["upstream"], row["profile"]))
     return {
-        **_silence(added(rows, ("requests", "errors", "unreported"))),
+        **_silence(added(rows, _REPLIES)),
         "upstreams": [
             {
                 "upstream": row["upstream"],
@@ -136,11 +139,9 @@ def _unreported(rows: list[Row]) -> Document:
 
 
 def _silence(row: Row) -> Document:
-    silent, succeeded = (
-        counted(row["unreported"]),
-        counted(row["requests"]) - counted(row["errors"]),
-    )
-    return {"requests": silent, "share": share(silent, succeeded)}
+    requests, errors, silent, replays, failed_replays = (counted(row[it]) for it in _REPLIES)
+    from_upstream = requests - replays - (errors - failed_replays)
+    return {"requests": silent, "share": share(silent, from_upstream)}
 
 
 def _reporting_advice(profile: str) -> str:

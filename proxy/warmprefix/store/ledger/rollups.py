@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from warmprefix.record import Change, Record
-from warmprefix.store.ledger.values import count, label, money
+from warmprefix.store.ledger import won_back
+from warmprefix.store.ledger.values import Figures, Share, count, label, money, succeeded
 
 # Every roll-up is keyed by these, and so can be filtered by them.
 LABELS = ("upstream", "model", "app", "tenant")
-
-# None adds nothing, not even zero.
-Figures = dict[str, float | None]
-Share = tuple[tuple[str, ...], Figures]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +41,13 @@ _MESSAGE = re.compile(r"(messages|input)\[(\d{1,9})\]")
 _HEAD_MESSAGES = 4
 
 
-def succeeded(record: Record) -> bool:
-    return record.error is None and record.status is not None and 200 <= record.status < 300
-
-
 def _is_hit(total: float, cached: float) -> bool:
     return 2 * cached >= total
 
 
 def _traffic(record: Record) -> Iterable[Share]:
+    if record.replayed:
+        return (((label(record.profile), label(record.served_by)), _replay(record)),)
     total, cached = count(record.input_tokens), count(record.cached_tokens)
     shared, predicted = count(record.shared_tokens), count(record.predicted_cached_tokens)
     cost = money(record.cost_usd)
@@ -91,10 +86,16 @@ def _traffic(record: Record) -> Iterable[Share]:
     return (((label(record.profile), label(record.served_by)), figures),)
 
 
+def _replay(record: Record) -> Figures:
+    """A request that cost nothing, and tells nothing about the provider's cache."""
+    figures: Figures = {"requests": 1, "replays": 1, "priced_requests": 1, "cost_usd": 0}
+    return figures if succeeded(record) else figures | {"errors": 1, "failed_replays": 1}
+
+
 def _first_token(record: Record) -> Iterable[Share]:
     waited = count(record.first_delta_ms)
     total, cached = count(record.input_tokens), count(record.cached_tokens)
-    if waited is None or cached is None or not total:
+    if waited is None or cached is None or not total or record.replayed:
         return ()
     its_bin = FIRST_TOKEN_BINS[bisect_right(FIRST_TOKEN_EDGES, waited)]
     outcome = "hit" if _is_hit(total, cached) else "miss"
@@ -102,6 +103,8 @@ def _first_token(record: Record) -> Iterable[Share]:
 
 
 def _causes(record: Record) -> Iterable[Share]:
+    if record.replayed:
+        return
     change, shortfall = record.change, record.shortfall
     if change and change.healed and succeeded(record):
         yield _described("healed", change), _loss(change.lost_tokens, record.proxy_saved_usd)
@@ -149,11 +152,13 @@ COMPARED = (
 )
 ESTIMATED = ("estimated_input", "estimated_shared", "estimated_predicted")
 VERDICTS = ("compared", "read_less", "read_more")
+# What tells the replies that had no cached count from those that could not have had one.
+SILENCES = ("unreported", "replays", "failed_replays")
 
 TRAFFIC = Rollup(
     "traffic",
     ("profile", "provider"),
-    (*COUNTS, *TOKENS, *AMOUNTS, *REPORTED, *COMPARED, *ESTIMATED, *VERDICTS, "unreported"),
+    (*COUNTS, *TOKENS, *AMOUNTS, *REPORTED, *COMPARED, *ESTIMATED, *VERDICTS, *SILENCES),
     _traffic,
 )
 FIRST_TOKEN = Rollup(
@@ -165,7 +170,23 @@ CAUSES = Rollup(
     ("requests", "tokens", "usd"),
     _causes,
 )
-ROLLUPS = (TRAFFIC, FIRST_TOKEN, CAUSES)
+ROUTING = Rollup(
+    "routing",
+    ("provider", "kind"),
+    ("requests", "errors", "input_tokens", *REPORTED, "tokens"),
+    won_back.routing,
+)
+BURSTS = Rollup(
+    "bursts", ("kind",), ("requests", "timed", "total_ms", "tokens", "usd"), won_back.bursts
+)
+LIFETIMES = Rollup(
+    "lifetimes",
+    ("kind",),
+    ("requests", "tokens", "usd", "premium_usd", "cost_usd"),
+    won_back.lifetimes,
+)
+REPLAYS = Rollup("replays", (), ("requests", "priced_requests", "usd"), won_back.replays)
+ROLLUPS = (TRAFFIC, FIRST_TOKEN, CAUSES, ROUTING, BURSTS, LIFETIMES, REPLAYS)
 
 CONVERSATION_SUMS = (
     "requests",

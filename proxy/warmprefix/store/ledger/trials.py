@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from warmprefix.record import Record
-from warmprefix.store.ledger.rollups import Figures, succeeded
-from warmprefix.store.ledger.values import count, label
+from warmprefix.store.ledger.values import Figures, count, label, succeeded
 
 MAX_OUTCOMES = 100_000
 # Each is a ratio of sums: what was measured, over what it could be measured on.
@@ -69,7 +68,7 @@ class TrialBatch:
         self.names: dict[tuple[str, str], int] = {}
 
     def add(self, record: Record, time_ms: int, labels: tuple[str, ...]) -> None:
-        if not record.arm or not record.trial:
+        if not record.arm or not record.trial or record.replayed:
             return
         trial, figures = label(record.trial), _figures(record)
         key, first_ms, last_ms = (trial, record.arm, labels), time_ms, time_ms

@@ -8,6 +8,10 @@ import msgspec
 
 from warmprefix.record import Record
 
+# None adds nothing, not even zero.
+Figures = dict[str, float | None]
+Share = tuple[tuple[str, ...], Figures]
+
 MAX_LABEL_CHARS = 256
 # No real count or amount comes near this, and one that did would swamp every sum.
 _ABSURD = 10**12
@@ -34,6 +38,10 @@ def count(value: float | None) -> float | None:
 
 def money(value: float | None) -> float | None:
     return value if value is not None and -_ABSURD < value < _ABSURD else None
+
+
+def succeeded(record: Record) -> bool:
+    return record.error is None and record.status is not None and 200 <= record.status < 300
 
 
 def record_json(record: Record) -> bytes:

@@ -3,10 +3,12 @@
 import { titleOf } from "../causes.js";
 import { h } from "../dom.js";
 import { badge } from "./cards.js";
+import { marks } from "./marks.js";
 
 const BLAMELESS = ["cold", "too_short"];
 
-export function outcome({ status, error, unanalysed, change, shortfall, cached_tokens }) {
+export function outcome(record) {
+  const { status, error, unanalysed, change, shortfall, cached_tokens, replayed } = record;
   const explained = shortfall === "prompt_changed" && change && !change.healed;
   const badges = [
     (error || status >= 400) && badge(`Failed: ${error ?? status}`, "bad"),
@@ -18,5 +20,5 @@ export function outcome({ status, error, unanalysed, change, shortfall, cached_t
       badge(titleOf(shortfall), BLAMELESS.includes(shortfall) ? "neutral" : "warn"),
   ].filter(Boolean);
   const plain = cached_tokens == null ? "No cached count" : "No loss";
-  return h("span.row", badges.length ? badges : h("span.note", plain));
+  return h("span.row", badges.length || replayed ? badges : h("span.note", plain), marks(record));
 }

@@ -2,6 +2,7 @@ import { ApiError, get } from "../api.js";
 import { placeOf } from "../causes.js";
 import { card, facts, figure, noMatch, stats } from "../components/cards.js";
 import { withCode } from "../components/fixes.js";
+import { markFacts } from "../components/marks.js";
 import { trimmedNotice } from "../components/notices.js";
 import { outcome } from "../components/outcome.js";
 import { partsOf, promptBar, promptLegend, sizeOf } from "../components/prompt-bar.js";
@@ -111,6 +112,7 @@ function particulars(record) {
       ["First token", duration(record.first_delta_ms)],
       ["Cost", fineMoney(record.cost_usd)],
       ["Lost", fineMoney(record.lost_usd)],
+      ...markFacts(record),
       ["Mode", record.mode],
       ["Edits", record.edits.join(", ") || "none"],
       ["Request", record.id],

@@ -11,10 +11,12 @@ import fixes from "./fixes.js";
 import holdout from "./holdout.js";
 import overview from "./overview.js";
 import requests from "./requests.js";
+import wonBack from "./won-back.js";
 
 export const VIEWS = [
   overview,
   fixes,
+  wonBack,
   conversations,
   conversation,
   calibration,

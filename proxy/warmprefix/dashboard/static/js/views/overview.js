@@ -44,7 +44,7 @@ export default {
   },
 };
 
-function reused({ reuse, input_tokens, requests }) {
+function reused({ reuse, input_tokens, requests, replays }) {
   const predicted = reuse.predicted == null ? "" : `; ${percent(reuse.predicted)} predicted`;
   return {
     label: "Read from cache",
@@ -52,7 +52,7 @@ function reused({ reuse, input_tokens, requests }) {
     note:
       reuse.reported == null
         ? `No reply had a cached count${predicted}`
-        : `${compact(input_tokens)} input tokens in ${plural(requests, "request")}`,
+        : `${compact(input_tokens)} input tokens in ${plural(requests - replays, "request")}`,
   };
 }
 
@@ -182,7 +182,7 @@ function firstToken({ first_token: { hit, miss } }) {
 
 function unreported({ unreported: { share, requests, upstreams } }) {
   const heading = { title: "No cached count", note: "Left out of reuse, not counted as misses" };
-  if (share == null) return card(heading, blank("Unknown", "No request has succeeded."));
+  if (share == null) return card(heading, blank("Unknown", "The upstream has answered no request."));
   if (!requests) return card(heading, blank("None", "Every reply said what it read from cache."));
   return card(
     heading,

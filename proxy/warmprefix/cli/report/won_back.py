@@ -1,0 +1,72 @@
+"""The report's lines on routing, bursts, lifetimes and replays. An idle part has none."""
+
+from collections.abc import Iterator
+
+from warmprefix.cli.check.terminal import counted
+from warmprefix.cli.report.figures import UNKNOWN, dollars, milliseconds, number, percent
+from warmprefix.dashboard.answers.figures import Document
+
+_MAX_LISTED = 8
+
+
+def won_back_lines(won: Document) -> Iterator[str]:
+    parts = {"routing": _routing, "bursts": _bursts, "lifetime": _lifetime, "replays": _replays}
+    active = [name for name in parts if won[name]["requests"]]
+    if active:
+        yield from ("", "Won back")
+    for name in active:
+        first, *rest = parts[name](won[name])
+        yield f"  {name.title():<13}{first}"
+        yield from (f"{'':15}{line}" for line in rest)
+
+
+def _routing(part: Document) -> Iterator[str]:
+    yield (
+        f"{number(part['gained_tokens'])} more tokens cached than at an average replica"
+        f" (an estimate), in {counted(part['requests'], 'request')}"
+    )
+    yield ", ".join(f"{reason} {count:,}" for reason, count in part["reasons"].items() if count)
+    for it in part["replicas"][:_MAX_LISTED]:
+        name = f"{it['replica'] or UNKNOWN} of {it['upstream']}"
+        yield f"{name}: {percent(it['share'])} of requests, reuse {percent(it['reuse'])}"
+    if part["total"] > _MAX_LISTED:
+        yield "More are in --json and on the dashboard."
+
+
+def _bursts(part: Document) -> Iterator[str]:
+    if not part["waited"]:
+        yield "no request had to wait"
+        return
+    yield f"saved {dollars(part['saved_usd'])} and {number(part['tokens'])} tokens"
+    in_vain = part["waited"] - part["roles"]["follower"]["requests"]
+    yield (
+        f"{counted(part['waited'], 'request')} waited {milliseconds(part['mean_wait_ms'])}"
+        f" on average, and {in_vain:,} gave up"
+    )
+
+
+def _lifetime(part: Document) -> Iterator[str]:
+    if requests := part["long"]["requests"]:
+        saved = dollars(part["long"]["saved_usd"])
+        yield f"long in {counted(requests, 'request')}: saved {saved}, net of dearer writes"
+    for kind, name in (("short", "short"), ("client", "the client's own short markers")):
+        if requests := part[kind]["requests"]:
+            yield f"{name} in {counted(requests, 'request')}: {_would(part[kind])}"
+    for it in part["items"][:_MAX_LISTED]:
+        if it["advice"]:
+            yield f"{it['app'] or UNKNOWN} on {it['model'] or UNKNOWN}: {it['advice']}"
+
+
+def _would(figures: Document) -> str:
+    usd = figures["would_save_usd"]
+    if usd is None:
+        return "what long would have saved is unknown"
+    if usd < 0:
+        return f"long would have cost {dollars(-usd)} more"
+    return f"long would have saved {dollars(usd)}"
+
+
+def _replays(part: Document) -> Iterator[str]:
+    priced = part["priced_requests"]
+    partly = f" ({priced:,} with a price)" if 0 < priced < part["requests"] else ""
+    yield f"saved {dollars(part['saved_usd'])} in {counted(part['requests'], 'request')}{partly}"

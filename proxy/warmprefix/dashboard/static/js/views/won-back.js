@@ -1,0 +1,182 @@
+import { get } from "../api.js";
+import { badge, card, facts, stacked, stats } from "../components/cards.js";
+import { withCode } from "../components/fixes.js";
+import { BURST_ROLES, ROUTING_REASONS } from "../components/marks.js";
+import { notice } from "../components/notices.js";
+import { numberColumn, shareColumn, table } from "../components/table.js";
+import { h } from "../dom.js";
+import * as format from "../format.js";
+
+const { compact, count, dotted, duration, money, percent, plural, ratio } = format;
+
+export default {
+  name: "won-back",
+  title: "Won back",
+
+  load: (filters) => get("won-back", filters),
+
+  render(won, summary) {
+    const { routing, bursts, lifetime, replays, settings } = won;
+    const advise = ({ app, model, advice }) =>
+      notice("warn", `${dotted(app ?? "Unnamed app", model)}:`, withCode(advice));
+    return [
+      headlines(won),
+      h("div.notices", lifetime.items.filter((item) => item.advice).map(advise)),
+      routingCard(routing),
+      lifetimeCard(lifetime, settings),
+      h("div.columns.two", burstsCard(bursts, settings), replaysCard(replays, settings, summary)),
+    ];
+  },
+};
+
+/** In money where a price is known. A loss is red. */
+function effect({ saved_usd, tokens }, note) {
+  if (saved_usd != null) return { value: money(saved_usd), tone: toneOf(saved_usd), note };
+  const value = tokens == null ? format.UNKNOWN : `${compact(tokens)} tokens`;
+  return { value, tone: toneOf(tokens), note };
+}
+
+const toneOf = (amount) => (amount < 0 ? "bad" : "neutral");
+
+function headlines({ routing, bursts, lifetime: { long }, replays, settings }) {
+  const unused = (isOn, note) => ({ value: isOn ? "None" : "Off", tone: "unknown", note });
+  const waits = `For ${plural(bursts.waited, "wait")} of ${duration(bursts.mean_wait_ms)} each`;
+  return stats(
+    {
+      label: "By routing",
+      ...(routing.requests
+        ? effect({ tokens: routing.gained_tokens }, "An estimate, against an average replica")
+        : unused(true, "No request was routed")),
+    },
+    {
+      label: "By longer lifetimes",
+      ...(long.requests
+        ? effect(long, "Net of their dearer writes")
+        : unused(settings.lifetime !== "short", "No request asked for one")),
+    },
+    {
+      label: "By holding bursts",
+      ...(bursts.waited ? effect(bursts, waits) : unused(settings.burst_wait, "No request waited")),
+    },
+    {
+      label: "By replays",
+      ...(replays.requests
+        ? effect(replays, `${plural(replays.requests, "request")} not sent`)
+        : unused(settings.response_cache, "No reply was replayed")),
+    },
+  );
+}
+
+const line = (text) => h("div.body", h("p.advice", withCode(text)));
+
+const someOf = (items, total) =>
+  total > items.length && line(`Showing ${count(items.length)} of ${count(total)}.`);
+
+const REPLICA_COLUMNS = [
+  { title: "Replica", cell: (item) => stacked(item.replica, item.upstream) },
+  numberColumn("Requests", "requests", count),
+  shareColumn("Share", (item) => item.share),
+  shareColumn("From cache", (item) => item.reuse),
+  numberColumn("Input", "input_tokens", compact),
+  numberColumn("Gained, estimated", "gained_tokens", compact),
+  numberColumn("Failed", "errors", count),
+];
+
+function routingCard({ requests, reasons, replicas, total }) {
+  const heading = { title: "Routing", note: "Each request goes to the replica that has it cached" };
+  if (!requests) {
+    return card(heading, line("To turn it on, give `--upstream` a URL for each replica."));
+  }
+  const why = Object.entries(reasons).map(([reason, amount]) => [
+    ROUTING_REASONS[reason] ?? reason,
+    `${count(amount)} · ${percent(ratio(amount, requests))}`,
+  ]);
+  const key = (item) => JSON.stringify([item.upstream, item.replica]);
+  return card(
+    heading,
+    table({ label: "Replicas", columns: REPLICA_COLUMNS, rows: replicas, key }),
+    someOf(replicas, total),
+    h("div.body", facts(why)),
+  );
+}
+
+function wouldHave({ requests, would_save_usd: usd }) {
+  if (!requests) return "None";
+  let would = usd < 0 ? `cost ${money(-usd)} more` : `saved ${money(usd)}`;
+  would = usd == null ? "Long's effect is unknown" : `Long would have ${would}`;
+  return stacked(plural(requests, "request"), would);
+}
+
+function didHave({ requests, saved_usd: usd, premium_usd }) {
+  if (!requests) return "None";
+  const net = usd < 0 ? badge(`Cost ${money(-usd)} more`, "bad") : badge(`Saved ${money(usd)}`, "good");
+  return stacked(
+    [plural(requests, "request"), " ", usd != null && net],
+    usd == null ? "The effect is unknown" : `After ${money(premium_usd)} on those it made dearer`,
+  );
+}
+
+const LIFETIME_COLUMNS = [
+  { title: "App", cell: (item) => stacked(item.app ?? "Unnamed app", item.model) },
+  { title: "Long", cell: (item) => didHave(item.long) },
+  { title: "Short", cell: (item) => wouldHave(item.short) },
+  { title: "The client's own short markers", cell: (item) => wouldHave(item.client) },
+];
+
+function lifetimeCard({ items, total }, { lifetime }) {
+  const isOff = lifetime === "short";
+  const key = (item) => JSON.stringify([item.app, item.model]);
+  return card(
+    { title: "Lifetime", note: "A longer one outlasts pauses, and its writes cost more" },
+    items.length > 0 && table({ label: "Lifetimes", columns: LIFETIME_COLUMNS, rows: items, key }),
+    someOf(items, total),
+    isOff && line("Off. `--lifetime auto` asks for the longer one where it is cheaper."),
+    !isOff && !total && line("No request had cache markers on a model that sells a longer one."),
+  );
+}
+
+const BURST_COLUMNS = [
+  { title: "Request", cell: (item) => BURST_ROLES[item.role] ?? item.role },
+  numberColumn("Count", "requests", count),
+  numberColumn("Mean wait", "mean_wait_ms", duration),
+  numberColumn("Tokens read", "tokens", compact),
+  numberColumn("Saved", "saved_usd", money),
+];
+
+function burstsCard({ requests, waited, roles, wait_ms, saved_usd_per_wait_s }, { burst_wait }) {
+  const rows = Object.entries(roles)
+    .map(([role, figures]) => ({ role, ...figures }))
+    .filter((item) => item.requests);
+  const price = facts([
+    ["All waits together", duration(wait_ms)],
+    ["Saved for each second waited", money(saved_usd_per_wait_s)],
+  ]);
+  return card(
+    { title: "Cold bursts", note: "One request writes a shared prefix while the others wait" },
+    requests > 0 && table({ label: "Bursts", columns: BURST_COLUMNS, rows, key: (it) => it.role }),
+    waited > 0 && h("div.body", price),
+    !burst_wait && !requests && line("Off. `--burst-wait 10` lets them wait up to ten seconds."),
+    burst_wait > 0 && !requests && line("No parallel requests shared a cold prefix."),
+  );
+}
+
+function replaysCard({ requests, priced_requests, saved_usd }, { response_cache }, summary) {
+  const heading = { title: "Replays", note: "Stored replies, left out of every prefix figure" };
+  if (!requests) {
+    const off = "Off. `--response-cache 3600` stores replies for an hour, for tests and evaluations.";
+    return card(heading, line(response_cache ? "No request was repeated exactly." : off));
+  }
+  return card(
+    heading,
+    h(
+      "div.body",
+      facts([
+        ["Replayed", count(requests)],
+        ["Of all requests", percent(ratio(requests, summary.requests))],
+        ["Saved", money(saved_usd)],
+        ["With a price", count(priced_requests)],
+      ]),
+      h("p.advice", "A replay repeats the first reply, where the model might have written another."),
+    ),
+  );
+}
