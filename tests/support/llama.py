@@ -25,6 +25,7 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 @dataclass(frozen=True)
 class Llama:
     origin: str
+    process: subprocess.Popen
 
     @property
     def base_url(self):
@@ -33,6 +34,10 @@ class Llama:
     def forget(self):
         """Empty the engine's cache."""
         _direct.open(f"{self.origin}/slots/0?action=erase", data=b"").close()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def is_ready(self):
         try:
@@ -53,7 +58,7 @@ def run_llama(threads=1):
         command += ["-t", str(threads), "--slot-save-path", folder, *ENGINE_FLAGS.split()]
         with subprocess.Popen(command, stdout=log, stderr=log) as process:
             try:
-                llama = Llama(f"http://127.0.0.1:{port}")
+                llama = Llama(f"http://127.0.0.1:{port}", process)
                 deadline = time.monotonic() + START_TIMEOUT_S
                 while not llama.is_ready():
                     if process.poll() is not None or time.monotonic() > deadline:

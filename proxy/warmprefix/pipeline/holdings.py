@@ -19,10 +19,19 @@ def demand_of(decision: Decision) -> Demand:
 
 
 def _home(decision: Decision) -> int | None:
-    predecessor = decision.recognition.predecessor
-    # The same request again is no conversation: a load test would never leave one replica.
-    is_stranger = decision.recognition.is_repeat and not decision.anchors.has_client_id
-    return None if predecessor is None or is_stranger else predecessor.turn.replica
+    """Only a conversation that goes on has one. A load test's repeats, and one-off questions
+    behind the same examples, have predecessors too, and would never leave one replica.
+    """
+    predecessor, anchors = decision.recognition.predecessor, decision.anchors
+    if predecessor is None:
+        return None
+    turn, length = predecessor.turn, anchors.end - anchors.start
+    if decision.recognition.is_repeat:
+        goes_on = anchors.has_client_id or turn.depth > 0
+    else:
+        # A real conversation has had fewer requests than messages, even where it forks.
+        goes_on = (predecessor.is_latest and length > turn.length) or 0 < turn.depth < length
+    return turn.replica if goes_on else None
 
 
 def advantage(decision: Decision, replica: int, among: Sequence[int]) -> int:

@@ -44,6 +44,9 @@ def choose(members: Sequence[Member], demand: Demand) -> tuple[Member, Routing]:
         if m.open < _OVERLOAD_FACTOR * (all_open - m.open) / others + _OVERLOAD_MARGIN
     ] or list(members)
     home = next((member for member in members if member.id == demand.home), None)
+    if home is not None and held[home] <= demand.head_tokens:
+        # A session that began afresh, or an id that a whole application sends.
+        home = None
     if home is not None and home in able and most - held[home] < _LONG_PREFIX_TOKENS:
         return home, "prefix"
 
