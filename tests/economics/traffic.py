@@ -65,7 +65,7 @@ def clock_on_top(turns):
 def trajectories(*, interleaved, pi):
     """The recorded conversations, each getting a turn about every five seconds to a minute."""
     chosen = [
-        trajectory | {"messages": _with_valid_results(trajectory["messages"])}
+        trajectory | {"messages": with_valid_results(trajectory["messages"])}
         for trajectory in recordings.load("trajectories")
         if pi or recordings.family(trajectory) != "pi"
     ]
@@ -74,7 +74,7 @@ def trajectories(*, interleaved, pi):
     return steady(body for t in chosen for body, _, _ in recordings.requests_of(t))
 
 
-def _with_valid_results(messages):
+def with_valid_results(messages):
     """A few recorded results answer the user's own tools, which no provider would accept."""
     calls = {call["id"] for entry in messages for call in entry.get("tool_calls") or ()}
     return [

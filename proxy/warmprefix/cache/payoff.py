@@ -80,7 +80,8 @@ class Payoff:
     def balance(self, reply: Reply, rules: CacheRules, now: float) -> list[Write | Count]:
         """What the proxy's own markers saved on one request, in tokens at the plain price."""
         saved = (reply.cached_tokens or 0) * (1 - rules.read_price)
-        net = round(saved - (reply.cache_write_tokens or 0) * (rules.write_price - 1))
+        dearer = (reply.cache_write_1h_tokens or 0) * (rules.long_write_price - rules.write_price)
+        net = round(saved - dearer - (reply.cache_write_tokens or 0) * (rules.write_price - 1))
         changes: list[Write | Count] = []
         for net_key, since_key in self._balances:
             changes.append(Count(net_key, net, _BALANCE_TTL_S))

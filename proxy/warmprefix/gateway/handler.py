@@ -5,6 +5,7 @@ Planning (recognise, stabilise, predict) is the pipeline's. Every path ends in a
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import aiohttp
@@ -18,10 +19,12 @@ from warmprefix.gateway.faults import CLIENT_LEFT, Fault
 from warmprefix.gateway.pool import Pool
 from warmprefix.gateway.recorder import Recorder
 from warmprefix.gateway.relay import Relay, break_off
+from warmprefix.gateway.response_cache import Keeper, ResponseCache, Stored
 from warmprefix.gateway.routes import Route, error_dialect, find_route
 from warmprefix.gateway.tap import Tap
 from warmprefix.gateway.watchdog import Watchdog
 from warmprefix.pipeline import Call, Pipeline, Plan
+from warmprefix.pipeline.bursts import Bursts
 from warmprefix.pipeline.pins import response_in_body, response_in_path
 from warmprefix.record import Dialect
 from warmprefix.settings import Settings
@@ -57,6 +60,8 @@ class Handler:
         self._pool = pool
         self._watchdog = watchdog
         self._spans = spans
+        self._bursts = Bursts(state, settings.burst_wait) if settings.burst_wait else None
+        self._responses = ResponseCache(settings, state) if settings.response_cache else None
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         exchange = Exchange(request, self._clock)
@@ -84,14 +89,25 @@ class Handler:
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
         route = self._admit(exchange)
         if route.dialect is None:
-            upstream = await self._send_untouched(exchange, route)
-        else:
-            body = await intake.read_body(exchange, self._limits.max_body_bytes)
-            plan = await self._plan(exchange, route, route.dialect, body)
-            upstream = await self._send(exchange, route, plan, body)
+            return await self._relay(exchange, await self._send_untouched(exchange, route))
+        body = await intake.read_body(exchange, self._limits.max_body_bytes)
+        call = await self._read(exchange, route, route.dialect, body)
+        keeper = None
+        if self._responses is not None:
+            found = await self._responses.look_up(call, route, exchange.headers)
+            if isinstance(found, Stored):
+                exchange.plan = Plan(call, self._state)
+                return self._responses.replay(found, exchange, exchange.plan)
+            keeper = found
+        plan = await self._plan(exchange, call, is_undecodable=bool(body) and not call.body)
+        return await self._relay(exchange, await self._send(exchange, route, plan, body), keeper)
+
+    async def _relay(
+        self, exchange: Exchange, upstream: aiohttp.ClientResponse, keeper: Keeper | None = None
+    ) -> web.StreamResponse:
         try:
             exchange.status = upstream.status
-            relay = Relay(exchange, upstream, self._state)
+            relay = Relay(exchange, upstream, self._state, keeper)
             return await relay.run(keep_alive=not self._watchdog.draining)
         finally:
             # This closes the connection of a reply not read to its end, which stops the model.
@@ -113,10 +129,9 @@ class Handler:
         self._watchdog.admit(exchange)
         return route
 
-    async def _plan(self, exchange: Exchange, route: Route, dialect: Dialect, body: bytes) -> Plan:
-        request = exchange.request
-        plain = await intake.decoded(request, body, self._limits.max_body_bytes)
-        call = Call(
+    async def _read(self, exchange: Exchange, route: Route, dialect: Dialect, body: bytes) -> Call:
+        plain = await intake.decoded(exchange.request, body, self._limits.max_body_bytes)
+        return Call(
             id=exchange.id,
             dialect=dialect,
             body=plain or b"",
@@ -126,8 +141,14 @@ class Handler:
             mode=headers.mode_of(exchange.headers, route.upstream.mode),
             now=exchange.arrived,
         )
+
+    async def _plan(self, exchange: Exchange, call: Call, *, is_undecodable: bool) -> Plan:
         plan = exchange.plan = await self._pipeline.prepare(call)
-        if plain is None:
+        if self._bursts is not None:
+            plan = exchange.plan = await self._bursts.queue(
+                plan, lambda: self._pipeline.prepare(replace(call, now=self._clock()))
+            )
+        if is_undecodable:
             plan.record.unanalysed = "undecodable"
         if plan.refusal is not None:
             raise Fault(400, "rejected", plan.refusal)

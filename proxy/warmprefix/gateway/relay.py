@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 from warmprefix.gateway import headers, held_key
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import STREAM_CUT, Fault
+from warmprefix.gateway.response_cache import Keeper
 from warmprefix.gateway.tap import Tap
 from warmprefix.store.state import State
 
@@ -24,7 +25,14 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 class Relay:
     """One reply. Every write is awaited, so a slow client slows the upstream."""
 
-    def __init__(self, exchange: Exchange, upstream: aiohttp.ClientResponse, state: State) -> None:
+    def __init__(
+        self,
+        exchange: Exchange,
+        upstream: aiohttp.ClientResponse,
+        state: State,
+        keeper: Keeper | None,
+    ) -> None:
+        self._keeper = keeper
         self._exchange = exchange
         self._upstream = upstream
         self._state = state
@@ -109,10 +117,14 @@ class Relay:
             chunk += tap.close()
         if self._awaits_delta and tap.streamed and tap.succeeded:
             self._time_opening(tap)
-        if (ended or tap.reply.complete) and not exchange.settled:
+        has_writes = (ended or tap.reply.complete) and not exchange.settled
+        if has_writes:
             if tap.cut:
                 exchange.error = STREAM_CUT
             exchange.settle(tap.plan, tap.reply)
+        if self._keeper is not None:
+            has_writes |= self._keep(self._keeper, tap, chunk, ended=ended)
+        if has_writes:
             exchange.wait_on(None)
             try:
                 await self._state.flush()
@@ -120,11 +132,23 @@ class Relay:
                 log.exception("the state could not be flushed", id=exchange.id)
         return chunk
 
+    def _keep(self, keeper: Keeper, tap: Tap, chunk: bytes, *, ended: bool) -> bool:
+        keeper.feed(chunk)
+        if not self._exchange.settled:
+            return False
+        sent = {name.lower(): value for name, value in self._upstream.headers.items()}
+        if tap.rewrites:
+            sent.pop("content-encoding", None)
+        return keeper.offer(tap.plan.record, tap.reply, sent, self._exchange.clock(), ended=ended)
+
     def _time_opening(self, tap: Tap) -> None:
-        if not self._began:
+        reply = tap.reply
+        # A first chunk may be only a keep-alive, sent before the prompt was read.
+        is_processed = reply.has_delta or reply.tool_calls or reply.input_tokens
+        if not self._began and is_processed and not reply.error:
             self._began = True
             tap.plan.began(self._exchange.clock())
-        if tap.reply.has_delta:
+        if reply.has_delta:
             self._awaits_delta = False
             tap.plan.record.first_delta_ms = self._exchange.elapsed_ms()
 

@@ -13,7 +13,8 @@ from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Known, choose_points, unpack_checkpoint
 from warmprefix.cache.identifiers import client_identity
 from warmprefix.cache.keys import APPLICATION_TTL_S, Count, Kind, Write
-from warmprefix.cache.payoff import Payoff, running_reuse
+from warmprefix.cache.lifetime import reach_of
+from warmprefix.cache.payoff import running_reuse
 from warmprefix.cache.recognise import Predecessor, Recognition, candidates, recognise
 from warmprefix.cache.scale import Scale, unpack_scale
 from warmprefix.cache.tiers import misplaced_sections
@@ -21,13 +22,14 @@ from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.comparison import Comparison, Difference, Layout
 from warmprefix.pipeline.decision import Conversation, Decision
 from warmprefix.pipeline.holdout import Trial, draw
+from warmprefix.pipeline.marking import Marking
 from warmprefix.pipeline.tenants import Workspace
 from warmprefix.pipeline.verdict import change_of, refusal_of
 from warmprefix.prompt.model import read_prompt
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
 from warmprefix.settings import Settings
-from warmprefix.stabilise.draft import Draft, Outlook
+from warmprefix.stabilise.draft import Draft
 from warmprefix.stabilise.edits import ENVELOPE_EDITS, HOLDOUT_EDITS, PROMPT_EDITS, apply_edits
 
 log = structlog.get_logger()
@@ -68,9 +70,11 @@ class Analysis:
         self._scale_key = keys.of(Kind.SCALE, model)
         self._refused_key = keys.of(Kind.REFUSED_EDITS, model)
         self._load_keys = [keys.of(Kind.COUNTER, b"%b%d" % (app, m)) for m in (minute, minute - 1)]
-        self._payoff = (
-            Payoff(keys, app, model, may_move=mode == "reorder") if self._could_mark else None
-        )
+        self._marking = None
+        if self._could_mark:
+            self._marking = Marking(
+                keys, app, model, call.now, may_move=mode == "reorder", lifetime=settings.lifetime
+            )
         self._warning_key = keys.of(Kind.WARNED, app) if self._defeats_stickiness() else None
 
     def first_keys(self) -> list[bytes]:
@@ -79,7 +83,7 @@ class Analysis:
             *[probe.key for probe in self._probes],
             *self._comparison.keys,
             *self._load_keys,
-            *(self._payoff.keys if self._payoff else ()),
+            *(self._marking.keys if self._marking else ()),
             *([self._warning_key] if self._warning_key else ()),
             self._scale_key,
             self._refused_key,
@@ -88,8 +92,8 @@ class Analysis:
     def second_keys(self, values: Values) -> list[bytes]:
         """The snapshots of likely predecessors, and the checkpoints of the likely body."""
         self._first = self._comparison.values = values
-        if self._payoff:
-            self._payoff.values = values
+        if self._marking:
+            self._marking.read(values)
         self._disabled = frozenset(values.get(self._refused_key, b"").decode().split())
         self._candidates = candidates(self._anchors, self._probes, values)
         likeliest = self._candidates[0] if self._candidates else None
@@ -206,7 +210,7 @@ class Analysis:
         session = affinity.header_safe(own, keys) if own else turn.session
         if recognition.is_repeat:
             return Conversation(turn.conversation, session, turn.cache_key, turn.depth, turn.reuse)
-        in_time = self._call.now - turn.time <= self._rules.lifetime_s
+        in_time = self._call.now - turn.time <= self._draft.rules.lifetime_s
         reusable = in_time and (self._extends or self._prompt.continues_upstream)
         reuse = running_reuse(turn, was_reusable=reusable)
         beyond_help = not in_time or (turn.edited and not reusable)
@@ -214,42 +218,40 @@ class Analysis:
             turn.conversation, session, turn.cache_key, turn.depth + 1, reuse, reusable, beyond_help
         )
 
-    def _outlook(
-        self, payoff: Payoff, conversation: Conversation, known: Known, scale: Scale
-    ) -> Outlook:
-        now, rules, shared_at = self._call.now, self._rules, self._comparison.opening_shared_at
-        return Outlook(
-            chain=self._chain,
-            points=self._points,
-            known=known,
-            scale=scale,
-            now=now,
-            conversation=conversation.name,
-            will_continue=payoff.will_continue(conversation.depth, conversation.reuse),
-            may_continue=not conversation.is_beyond_help
-            and payoff.may_continue(conversation.depth),
-            trusts_own=conversation.depth >= 2,
-            opening_was_shared=shared_at is not None and now - shared_at <= rules.lifetime_s,
-            is_losing=payoff.is_losing(scale.tokens_in(self._chain.weight), rules, now),
-        )
+    def _weigh_client_lifetime(self, known: Known, scale: Scale) -> None:
+        """What the longer lifetime would keep for a client whose own markers ask for the short."""
+        rules, chain = self._rules, self._chain
+        if not (rules.marker and rules.long_lifetime_s and has_markers(self._prompt)):
+            return
+        asked = find_breakpoints(chain, chain.prompt, rules).values()
+        if asked and max(asked) < rules.long_lifetime_s:
+            total, now = scale.tokens_in(chain.weight), self._call.now
+            reach = reach_of(total, self._points, known, rules, now, written=True)
+            self._draft.lifetime, self._draft.lifetime_tokens = "client", reach.gained
 
     def _finish(self, recognition: Recognition, known: Known) -> Decision:
         """Add what the model does not read, and predict."""
-        draft, payoff = self._draft, self._payoff
-        conversation = self._conversation(recognition)
+        draft, marking = self._draft, self._marking if self._may_mark else None
         packed_scale = self._first.get(self._scale_key)
         scale = unpack_scale(packed_scale) if packed_scale else Scale()
+        evidence = self._chain, self._points, known, scale
+        if marking:
+            marking.choose_lifetime(draft, *evidence)
+        else:
+            self._weigh_client_lifetime(known, scale)
+        conversation = self._conversation(recognition)
         changes = [Count(self._load_keys[0], 1, 120), *self._comparison.writes(draft.prompt)]
         draft.cache_key = conversation.cache_key
-        if payoff and self._may_mark:
-            draft.outlook = self._outlook(payoff, conversation, known, scale)
+        if marking:
+            changes += marking.weigh(
+                draft,
+                conversation,
+                *evidence,
+                opening_shared_at=self._comparison.opening_shared_at,
+                is_repeat=recognition.is_repeat,
+            )
             # The chain keeps the prompt without our markers, which are no part of its text.
             draft.prompt = draft.prompt.copy()
-            if not recognition.is_repeat:
-                depth, was_reusable = conversation.depth, conversation.was_reusable
-                changes += payoff.request_counts(depth, was_reusable=was_reusable)
-                if draft.ahead_of_moved:
-                    changes += payoff.move_counts(depth, was_reusable=was_reusable)
         apply_edits(draft, ENVELOPE_EDITS if self._mode == self._asked_mode else HOLDOUT_EDITS)
         if self._warning_key and self._warning_key not in self._first:
             log.warning(_UNSTICKY, app=self._app)
@@ -272,7 +274,7 @@ class Analysis:
             scale=scale,
             scale_key=self._scale_key,
             refused_key=self._refused_key,
-            payoff=payoff,
+            payoff=marking.payoff if marking else None,
             changes=changes,
             trial=self._trial,
         )

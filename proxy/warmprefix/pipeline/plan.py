@@ -80,6 +80,9 @@ class Plan:
         self.hide_usage = False
         # Why the request is to be answered with 400 instead of being sent.
         self.refusal: str | None = None
+        # In a cold burst. A leader says whether the provider can serve its prefix now.
+        self.release_followers: Callable[[bool], None] | None = None
+        self.cached_without_wait: int | None = None
         if decision is not None:
             self._adopt(decision)
 
@@ -99,6 +102,7 @@ class Plan:
         record.trial, record.arm = decision.trial or (None, None)
         record.predecessor = decision.predecessor
         record.change, record.misplaced = decision.change, decision.misplaced
+        record.lifetime, record.lifetime_tokens = draft.lifetime, draft.lifetime_tokens
         self.refusal = decision.refusal
         record.shared_tokens = prediction.shared_tokens
         record.predicted_cached_tokens = prediction.cached_tokens
@@ -135,6 +139,8 @@ class Plan:
         self._put_checkpoints(
             decision, {d: c for d, c in checkpoints.items() if d in self._pending}
         )
+        if self.release_followers is not None:
+            self.release_followers(True)
 
     @_harmless
     def fall_back(self, decision: Decision) -> None:
@@ -161,6 +167,10 @@ class Plan:
         if reply.finish_reason or reply.tool_calls or (reply.complete and not record.error):
             record.tool_calls = reply.tool_calls
         self._learn(reply, now)
+        if self.release_followers is not None:
+            self.release_followers(record.error is None)
+        if self.cached_without_wait is not None and reply.cached_tokens is not None:
+            record.burst_tokens = max(0, reply.cached_tokens - self.cached_without_wait)
 
     @_harmless
     def _learn(self, decision: Decision, reply: Reply, now: float) -> None:

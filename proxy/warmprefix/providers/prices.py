@@ -78,20 +78,24 @@ class Prices:
         if tariff is None:
             return
         rates = tariff.rates(record.time, total)
-        write = _write_rate(rates, reply, rules)
+        short, long = _write_rates(rates, rules)
+        write = short + (long - short) * _long_share(record, reply, rules)
         listed = _cost(rates, write, total, _billed_output(record, reply), reply)
         if record.cost_usd is None:
             record.cost_usd = listed
         elif record.cost_usd == 0:
             # Nothing was charged, so nothing was saved or lost.
-            rates, write = Rates(0, 0, 0), 0
+            rates, write, short, long = Rates(0, 0, 0), 0, 0, 0
         elif listed and record.cost_usd < listed * _SAME_PRICE:
             # A discount shrinks the savings too. A larger bill may be fees, so they never grow.
             share = record.cost_usd / listed
             read = None if rates.read is None else rates.read * share
             rates, write = Rates(rates.input * share, read=read), write * share
+            short, long = short * share, long * share
         if reply.cached_tokens is not None:
             _weigh_cache(record, rates, write, total, reply.cached_tokens, reply.cache_write_tokens)
+            _weigh_wait(record, rates, write)
+            _weigh_lifetime(record, rates, short, long)
 
     def _resolve(
         self, profile: str | None, model: str, url: str, read_multiple: float, write_multiple: float
@@ -128,15 +132,21 @@ def _adds_up(total: int, reply: Reply) -> bool:
     return min(read, written, reply.output_tokens or 0) >= 0 and read + written <= total
 
 
-def _write_rate(rates: Rates, reply: Reply, rules: CacheRules) -> float:
-    """The mean price of this request's writes, of which some may be kept for an hour."""
+def _write_rates(rates: Rates, rules: CacheRules) -> tuple[float, float]:
+    """The price of a write for the short lifetime, and for the long one."""
     short = rates.input if rates.write is None else rates.write
-    if rates.write_1h is None:
-        return short
+    if rates.write_1h is not None:
+        return short, rates.write_1h
+    is_sold = rules.marker and rules.long_lifetime_s
+    return short, rates.input * rules.long_write_price if is_sold else short
+
+
+def _long_share(record: Record, reply: Reply, rules: CacheRules) -> float:
+    """How much of what this request wrote is kept for the long lifetime."""
     written, long = reply.cache_write_tokens, reply.cache_write_1h_tokens
     if long is None or not written:
-        return rates.write_1h if rules.lifetime_s >= HOUR_S else short
-    return short + (rates.write_1h - short) * min(max(long, 0), written) / written
+        return record.lifetime == "long" or rules.lifetime_s >= HOUR_S
+    return min(max(long, 0), written) / written
 
 
 def _billed_output(record: Record, reply: Reply) -> int | None:
@@ -178,6 +188,24 @@ def _weigh_cache(
     if missed is not None:
         missed = min(max(missed, 0), total - cached)
         record.lost_usd = _net(missed, discount, min(missed, written) * premium)
+
+
+def _weigh_wait(record: Record, rates: Rates, write: float) -> None:
+    """Without the wait, these tokens would have been written again."""
+    if record.burst_tokens is not None and rates.read is not None:
+        record.burst_saved_usd = _usd(record.burst_tokens * (max(write, rates.input) - rates.read))
+
+
+def _weigh_lifetime(record: Record, rates: Rates, short: float, long: float) -> None:
+    if record.lifetime_tokens is None or rates.read is None:
+        return
+    written = record.cache_write_tokens or 0
+    if record.lifetime == "long":
+        kept = min(record.lifetime_tokens, record.cached_tokens or 0)
+    else:
+        kept = min(record.lifetime_tokens, written)
+        written -= kept
+    record.lifetime_saved_usd = _usd(kept * (short - rates.read) - written * (long - short))
 
 
 def _net(tokens: int, discount: float | None, besides: float) -> float | None:

@@ -22,6 +22,9 @@ class CacheRules:
     # Prices, as multiples of the plain input price.
     read_price: float = 1.0
     write_price: float = 1.0
+    # A longer lifetime that a marker can ask for, if any, and what writing for it costs.
+    long_lifetime_s: float = 0
+    long_write_price: float = 2.0
 
     # How a breakpoint is spelled, where the provider has them.
     marker: Marker | None = None

@@ -88,6 +88,8 @@ class RuleOverride(BaseModel):
     tool_preamble_tokens: Annotated[int, Field(ge=0, strict=True)] | None = None
     read_price: _Price | None = None
     write_price: _Price | None = None
+    long_lifetime_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    long_write_price: _Price | None = None
     marker: Literal["cache_control", "prompt_cache_breakpoint", "none"] | None = None
     max_markers: _Count | None = None
     lookback_blocks: _Count | None = None

@@ -10,7 +10,7 @@ from warmprefix.prompt.elements import Element
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import Sketch
 from warmprefix.providers.rules import CacheRules
-from warmprefix.record import Mode
+from warmprefix.record import Lifetime, Mode
 
 
 @dataclass(slots=True, kw_only=True)
@@ -33,11 +33,11 @@ class Outlook:
     opening_was_shared: bool
     is_losing: bool
 
-    def tokens_at(self, point: Point) -> int:
-        counted = (p for p in reversed(self.points) if p <= point and p.digest in self.known)
-        if base := next(counted, None):
-            return self.known[base.digest].tokens + self.scale.tokens_in(point.weight - base.weight)
-        return self.scale.tokens_in(point.weight)
+
+def tokens_at(point: Point, points: list[Point], known: Known, scale: Scale) -> int:
+    if base := next((p for p in reversed(points) if p <= point and p.digest in known), None):
+        return known[base.digest].tokens + scale.tokens_in(point.weight - base.weight)
+    return scale.tokens_in(point.weight)
 
 
 @dataclass(slots=True)
@@ -56,6 +56,9 @@ class Draft:
     opening: Opening | None = None
     cache_key: str = ""
     outlook: Outlook | None = None
+    lifetime: Lifetime | None = None
+    # The tokens that only the long lifetime would still hold.
+    lifetime_tokens: int | None = None
 
     edits: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -3,7 +3,7 @@
 from warmprefix.cache.breakpoints import is_found_unmarked
 from warmprefix.cache.chain import INSIDE_TEXT, Point
 from warmprefix.prompt import rewrite, splice
-from warmprefix.stabilise.draft import Draft, Outlook
+from warmprefix.stabilise.draft import Draft, Outlook, tokens_at
 
 _MARKERS = {
     "cache_control": b'{"type":"ephemeral"}',
@@ -19,6 +19,20 @@ def _spelling(draft: Draft) -> str:
     """OpenRouter converts between the two, but each dialect takes only its own."""
     by_dialect = {"messages": "cache_control", "responses": "prompt_cache_breakpoint"}
     return by_dialect.get(draft.prompt.grammar.dialect) or draft.rules.marker or "cache_control"
+
+
+def may_ask_for_long(draft: Draft) -> bool:
+    """A marker loses its lifetime when OpenRouter converts it to the other spelling."""
+    return bool(draft.rules.long_lifetime_s) and _spelling(draft) == draft.rules.marker
+
+
+def _marker(draft: Draft) -> bytes:
+    marker = _MARKERS[_spelling(draft)]
+    if draft.lifetime != "long":
+        return marker
+    hours, rest = divmod(int(draft.rules.lifetime_s), 3600)
+    ttl = b"%dm" % (draft.rules.lifetime_s // 60) if rest else b"%dh" % hours
+    return b'%b,"ttl":"%b"}' % (marker[:-1], ttl)
 
 
 def _can_mark(draft: Draft, point: Point) -> bool:
@@ -47,7 +61,7 @@ def _mark(draft: Draft, point: Point) -> None:
         rewrite.as_parts(prompt, index)
         holder = prompt.item(index).blocks[point.block].holder or ()
     raw = prompt.raw(index)
-    marked = splice.set_members(splice.get(raw, holder), {key: _MARKERS[key]})
+    marked = splice.set_members(splice.get(raw, holder), {key: _marker(draft)})
     prompt.put(index, splice.replace(raw, holder, marked))
 
 
@@ -58,7 +72,7 @@ def _tail(draft: Draft, outlook: Outlook) -> list[Point]:
         # An implicit breakpoint writes the prompt anyway, so there the marker is free.
         is_likely_read = outlook.will_continue or outlook.may_continue
         return ends if is_likely_read or draft.rules.implicit_breakpoint else []
-    if not outlook.will_continue or draft.rules.implicit_breakpoint:
+    if not outlook.will_continue or (draft.rules.implicit_breakpoint and draft.lifetime != "long"):
         return []
     indexes = range(len(chain.prompt.elements))[: -_TAIL_ELEMENTS - 1 : -1]
     ends = [chain.at(index) for index in indexes]
@@ -110,7 +124,8 @@ def place_markers(draft: Draft) -> bool:
 
     def is_long_enough(point: Point) -> bool:
         checkpoint = outlook.known.get(point.digest)
-        tokens = max(checkpoint.tokens if checkpoint else 0, outlook.tokens_at(point))
+        estimate = tokens_at(point, outlook.points, outlook.known, outlook.scale)
+        tokens = max(checkpoint.tokens if checkpoint else 0, estimate)
         return tokens >= rules.minimum_tokens * _SHARE_OF_MINIMUM
 
     placed = 0
@@ -121,8 +136,10 @@ def place_markers(draft: Draft) -> bool:
             _mark(draft, point)
             placed += 1
         elif point == outlook.chain.end and rules.binds_thinking:
-            draft.prompt.new_fields["cache_control"] = _MARKERS["cache_control"]
+            draft.prompt.new_fields["cache_control"] = _marker(draft)
             placed += 1
     if outlook.is_losing:
         draft.notes.append("no new cache markers: lately they cost more than they saved")
+    if not placed:
+        draft.lifetime = draft.lifetime_tokens = None
     return placed > 0

@@ -1,0 +1,200 @@
+"""Stores whole replies, and gives them again to the very same request of the same tenant."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from hashlib import blake2b
+
+import msgspec
+from aiohttp import web
+
+from warmprefix.gateway.cache_control import Directives
+from warmprefix.gateway.exchange import Exchange
+from warmprefix.gateway.faults import Fault
+from warmprefix.gateway.headers import Headers
+from warmprefix.gateway.routes import Route
+from warmprefix.pipeline import Call, Plan
+from warmprefix.providers.prices import Prices
+from warmprefix.providers.reply import Reply
+from warmprefix.record import Record
+from warmprefix.settings import Settings
+from warmprefix.store.state import State
+
+# A header that is not known to be irrelevant counts, since it may change the reply.
+_IRRELEVANT = frozenset(
+    [
+        "baggage",
+        "cache-control",
+        "connection",
+        "content-length",
+        "date",
+        "expect",
+        "forwarded",
+        "host",
+        "idempotency-key",
+        "keep-alive",
+        "pragma",
+        "request-id",
+        "traceparent",
+        "tracestate",
+        "transfer-encoding",
+        "user-agent",
+        "via",
+        "x-amzn-trace-id",
+        "x-client-request-id",
+        "x-correlation-id",
+        "x-real-ip",
+        "x-request-id",
+        "x-warmprefix-app",
+        "x-warmprefix-mode",
+    ]
+)
+_IRRELEVANT_PREFIXES = (
+    "x-stainless-",
+    "x-forwarded-",
+    "x-b3-",
+    "x-datadog-",
+    "x-envoy-",
+    "sentry-",
+)
+_KEPT_REPLY_HEADERS = ("content-type", "content-encoding")
+_EVENT_ENDS = (b"\n\n", b"\r\n\r\n", b"\r\r")
+# Raised when what a key's value holds changes.
+_FORMAT = b"R1"
+
+
+class Stored(msgspec.Struct):
+    time: float
+    headers: dict[str, str]
+    body: bytes
+    # What the record says of it. The counts serve only to price what a replay spares.
+    model: str | None
+    stream: bool | None
+    reply: Reply
+
+
+_unpack = msgspec.msgpack.Decoder(Stored).decode
+
+
+class _Conversing(msgspec.Struct):
+    conversation: object = None
+
+
+def _changes_a_conversation(body: bytes) -> bool:
+    """Such a request depends on what the provider holds, and adds to it."""
+    try:
+        return msgspec.json.decode(body, type=_Conversing).conversation is not None
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return True
+
+
+class Keeper:
+    """Collects one reply as the client gets it, and stores it if it turns out whole and good."""
+
+    def __init__(self, put: Callable[[bytes, float], bool], limit: int, lifetime_s: float) -> None:
+        self._put, self._room, self._lifetime_s = put, limit, lifetime_s
+        self._body: bytearray | None = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        if self._body is not None and len(self._body) + len(chunk) <= self._room:
+            self._body += chunk
+        else:
+            self._body = None
+
+    def offer(
+        self, record: Record, reply: Reply, headers: dict[str, str], now: float, *, ended: bool
+    ) -> bool:
+        """Whether it was stored just now. An SDK hangs up at the end event, so that must do."""
+        body = self._body
+        if body is None or record.status != 200 or record.error or not reply.complete:
+            return False
+        if not ended and ("content-encoding" in headers or not body.endswith(_EVENT_ENDS)):
+            return False
+        self._body = None
+        said = Directives.of(headers.get("cache-control", ""))
+        lifetime_s = min(
+            self._lifetime_s, self._lifetime_s if said.max_age is None else said.max_age
+        )
+        # Every event stream says `no-cache`, for the sake of browsers, so only these count.
+        if (
+            said.no_store
+            or not lifetime_s
+            or reply.finish_reason in (None, "queued", "in_progress")
+        ):
+            return False
+        kept = {name: headers[name] for name in _KEPT_REPLY_HEADERS if name in headers}
+        stored = Stored(
+            now, kept, bytes(body), record.model, record.stream, replace(reply, text="")
+        )
+        is_stored = self._put(msgspec.msgpack.encode(stored), lifetime_s)
+        if not is_stored:
+            record.notes.append("the reply was not stored: the response cache is full")
+        return is_stored
+
+
+class ResponseCache:
+    def __init__(self, settings: Settings, state: State) -> None:
+        self._state, self._limits = state, settings.limits
+        self._lifetime_s, self._prices = settings.response_cache, Prices(settings.prices)
+        secret = settings.secret.get_secret_value() if settings.secret else ""
+        self._secret = blake2b(secret.encode(errors="surrogatepass"), digest_size=32).digest()
+
+    async def look_up(self, call: Call, route: Route, headers: Headers) -> Stored | Keeper | None:
+        """A stored reply, else what collects a new one, or None if this request is to pass by."""
+        asked = Directives.of(",".join(headers.getall("cache-control", ())))
+        if call.mode == "off" or not call.body or asked.no_store:
+            return None
+        if call.dialect == "responses" and _changes_a_conversation(call.body):
+            return None
+        tenant = _FORMAT + self._digest(call.tenant.encode())[:8]
+        key = tenant + self._request_digest(call, route, headers)
+        # A reply outlives the period in which it was stored by at most one more.
+        period = int(call.now // self._lifetime_s)
+        usage_keys = [b"%b%d" % (tenant, each) for each in (period, period - 1)]
+        packed, *used = await self._state.get([key, *usage_keys])
+        if packed and not asked.no_cache:
+            stored = _unpack(packed)
+            if call.now - stored.time <= self._lifetime_s and asked.accepts(call.now - stored.time):
+                return stored
+        if asked.only_if_cached:
+            raise Fault(504, "not_stored", "no reply is stored for this request (only-if-cached).")
+        room = self._limits.max_stored_replies_bytes - sum(int(each or 0) for each in used)
+
+        def put(value: bytes, lifetime_s: float) -> bool:
+            if len(value) <= room:
+                self._state.put(key, value, lifetime_s)
+                self._state.add(usage_keys[0], len(value), 2 * self._lifetime_s)
+            return len(value) <= room
+
+        return Keeper(put, self._limits.max_stored_reply_bytes, self._lifetime_s)
+
+    def replay(self, stored: Stored, exchange: Exchange, plan: Plan) -> web.Response:
+        """Its record has no counts, which keeps it out of the prefix figures."""
+        record, reply, exchange.status = plan.record, stored.reply, 200
+        record.replayed, record.model, record.stream = True, stored.model, stored.stream
+        spared = msgspec.structs.replace(record)
+        self._prices.apply(spared, reply, None, plan.call.upstream.urls[0])
+        record.cost_usd, record.replay_saved_usd = 0.0, spared.cost_usd
+        outcome = Reply(finish_reason=reply.finish_reason, tool_calls=reply.tool_calls)
+        exchange.settle(plan, outcome)
+        marks = {
+            "age": str(max(0, int(exchange.arrived - stored.time))),
+            "x-warmprefix-replayed": "true",
+            "x-warmprefix-request-id": record.id,
+        }
+        return web.Response(body=stored.body, headers=stored.headers | marks)
+
+    def _request_digest(self, call: Call, route: Route, headers: Headers) -> bytes:
+        relevant = sorted(
+            (name, value.encode(errors="surrogateescape"))
+            for name, value in ((name.lower(), value) for name, value in headers.items())
+            if name not in _IRRELEVANT and not name.startswith(_IRRELEVANT_PREFIXES)
+        )
+        query = route.query.encode(errors="surrogateescape")
+        target = (route.upstream.name, route.upstream.urls, call.dialect, query, call.mode)
+        return self._digest(msgspec.msgpack.encode((target, relevant)), call.body)
+
+    def _digest(self, *parts: bytes) -> bytes:
+        hasher = blake2b(key=self._secret, person=b"responses", digest_size=32)
+        for part in parts:
+            hasher.update(part)
+        return hasher.digest()
