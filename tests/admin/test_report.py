@@ -80,7 +80,8 @@ async def test_what_was_won_back_is_told_apart_from_what_would_have_been(start_a
     admin = await start_admin(clock=time.time, burst_wait=2)
     await admin.fill(missed("plain"), *won_back(time.time(), HOSTILE[2], HOSTILE[2]))
     served = await admin.get("won-back")
-    assert served.pop("settings") == {"lifetime": "auto", "burst_wait": 2, "response_cache": 0}
+    settings = {"lifetime": "auto", "burst_wait": 2, "response_cache": 0, "routing": []}
+    assert served.pop("settings") == settings
     assert json.loads(await report("--json"))["won_back"] == served
     text = await report()
     for line in (

@@ -213,6 +213,10 @@ def test_the_theme_follows_the_system_until_it_is_chosen(page, demo):
 
 def test_no_view_overflows_a_phone(page, demo):
     page.set_viewport_size({"width": 360, "height": 740})
+    for view in ("won-back", "conversation"):
+        visit(page, demo, view, "wiki-chat")
+        expect(page.locator("main")).to_contain_text("/gpu-")
+        assert overflow(page) <= 0, view
     for view in VIEWS:
         visit(page, demo, view)
         assert overflow(page) <= 0, view

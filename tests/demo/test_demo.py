@@ -39,6 +39,7 @@ def run(tmp_path_factory):
                 causes=stage.api("causes"),
                 calibration=stage.api("calibration")["items"],
                 holdout=stage.api("holdout"),
+                won_back=stage.api("won-back"),
                 by_app={app: stage.api(f"summary?app={app}") for app in apps},
                 kept=list(temporary.iterdir()),
             )
@@ -78,6 +79,14 @@ def test_the_holdout_finds_more_reuse_and_has_outcomes(run):
     assert (verdicts["reuse"], verdicts["cost"]) == ("higher", "lower")
     assert (verdicts["errors"], verdicts["success"]) == ("unclear", "unclear")
     assert run.holdout["outcomes"]["ambiguous"] == run.holdout["in_both_arms"] == 0
+
+
+def test_each_way_of_winning_back_gains_something(run):
+    routing, bursts, lifetime, replays, _ = run.won_back.values()
+    assert len(routing["replicas"]) == 3
+    assert routing["gained_tokens"] > 0
+    assert min(bursts["saved_usd"], lifetime["long"]["saved_usd"], replays["saved_usd"]) > 0
+    assert [item["app"] for item in lifetime["items"] if item["advice"]] == ["tutor"]
 
 
 def test_a_taken_port_is_one_clear_error():

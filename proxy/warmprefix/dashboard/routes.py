@@ -163,6 +163,8 @@ class _Api:
     async def won_back(self, request: web.Request) -> Document:
         document = await won_back(self._ledger, await self._selection(request))
         shown = self._settings.model_dump(include={"lifetime", "burst_wait", "response_cache"})
+        upstreams = self._settings.routes.values()
+        shown["routing"] = sorted({it.routing for it in upstreams if it.has_replicas})
         return document | {"settings": shown}
 
     async def take_outcome(self, request: web.Request) -> web.Response:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import aiohttp
 import click
 
-from warmprefix.cli.demo.agents import PROFILES
+from warmprefix.cli.demo.agents import PROFILES, REPLICAS
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.provider import DemoProvider
 from warmprefix.cli.demo.traffic import Origins, Traffic
@@ -25,6 +25,12 @@ HISTORY_HOURS = 6
 DEFAULT_ADMIN_PORT = 8486
 # The past ends this long ago, so that its last reply is over before real time takes over.
 _HANDOVER_S = 10
+# These settings cover all of a proxy's traffic, so the agents that show them have their own.
+_SIDE_PROXIES: dict[str, dict[str, object]] = {
+    # With a fixed secret, every run draws the same arms.
+    "holdout": {"holdout": 0.5, "secret": "the demo's own secret"},
+    "evaluation": {"burst_wait": 10, "response_cache": 3600},
+}
 
 
 @click.command()
@@ -80,30 +86,32 @@ async def staged(
     with TemporaryDirectory(prefix="warmprefix-demo-") as data_dir:
         async with provider.listening() as provider_url:
             settings = _settings(provider_url, data_dir, admin_port)
+            trial, evaluation = (
+                _settings(provider_url, str(Path(data_dir) / name), 0, **its)
+                for name, its in _SIDE_PROXIES.items()
+            )
             async with (
                 Service(
                     settings, emit=provider.add_skipped_wait, simulated=True, clock=clock
                 ) as service,
-                _holdout_proxy(provider_url, data_dir, provider, service, clock) as second,
+                _side_proxy(trial, provider, service, clock) as second,
+                _side_proxy(evaluation, provider, service, clock) as third,
                 aiohttp.ClientSession() as client,
             ):
-                ports = (service.port, second.port, service.admin_port)
+                ports = (service.port, second.port, third.port, service.admin_port)
                 origins = Origins(*(origin(LOOPBACK, port) for port in ports))
                 yield service, Traffic(client, origins, clock)
 
 
-def _holdout_proxy(
-    provider_url: str, data_dir: str, provider: DemoProvider, main: Service, clock: FastForwardClock
+def _side_proxy(
+    settings: Settings, provider: DemoProvider, main: Service, clock: FastForwardClock
 ) -> Service:
-    """A holdout covers all of a proxy's traffic, so the one agent on trial has its own."""
+    """Its records go to the main proxy's ledger."""
 
     def emit(record: Record) -> None:
         provider.add_skipped_wait(record)
         main.ledger.add(record)
 
-    # With a fixed secret, every run draws the same arms.
-    folder = str(Path(data_dir) / "holdout")
-    settings = _settings(provider_url, folder, 0, holdout=0.5, secret="the demo's own secret")
     return Service(settings, emit=emit, simulated=True, clock=clock)
 
 
@@ -113,12 +121,13 @@ async def play_history(traffic: Traffic) -> int:
 
 def _settings(provider: str, data_dir: str, admin_port: int, **more: object) -> Settings:
     """Built here and not loaded, so that no file or variable of the user's has a say."""
-    upstreams = {
+    upstreams: dict[str, dict[str, object]] = {
         name: {"url": f"{provider}/{name}/v1", "profile": profile}
         for name, profile in PROFILES.items()
     }
     upstreams["openai"]["preset"] = "mantle"
     upstreams["openrouter"]["preset"] = "worksmith"
+    upstreams["sglang"]["url"] = [f"{provider}/{name}/v1" for name in REPLICAS]
     return Settings.model_validate(
         {
             "upstream": f"{provider}/v1",

@@ -14,7 +14,11 @@ PROFILES = {
     "openrouter": "openrouter",
     "vllm": "vllm",
     "reseller": "openai",
+    "sglang": "sglang",
 }
+# The paths of the one upstream that has replicas, each with a cache of its own.
+REPLICAS = ("gpu-1", "gpu-2", "gpu-3")
+REPLICATED_MODEL = "qwen3-32b-local"
 FORGETFUL_MODEL = "gpt-4.1-mini"
 SILENT_MODEL = "llama-3.3-70b-local"
 
@@ -35,6 +39,9 @@ class Agent:
     conversations: int = 1
     # It calls a proxy that has a holdout, names its sessions, and posts how each ended.
     on_trial: bool = False
+    # It asks this many questions at once and then repeats one, through a proxy that holds bursts
+    # and stores replies.
+    fan_out: int = 0
 
 
 _CLAUDE = "anthropic/claude-sonnet-4.6"
@@ -84,4 +91,26 @@ AGENTS = (
         conversations=5,
         on_trial=True,
     ),
+    Agent(
+        "case-notes",
+        "anthropic",
+        "claude-sonnet-4-6",
+        "repair",
+        prompts.plain_messages("# Case handbook"),
+        endpoint=MESSAGES,
+        turns=3,
+        pause_s=(1300, 2000),
+    ),
+    Agent(
+        "tutor",
+        "anthropic",
+        "claude-sonnet-4-6",
+        "observe",
+        prompts.marked_messages,
+        endpoint=MESSAGES,
+        turns=3,
+        pause_s=(500, 700),
+    ),
+    Agent("wiki-chat", "sglang", REPLICATED_MODEL, "repair", prompts.history_alone, turns=5),
+    Agent("eval-run", "openai", "gpt-4.1", "repair", prompts.graded_case, turns=1, fan_out=3),
 )

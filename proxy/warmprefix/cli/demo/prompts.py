@@ -111,3 +111,26 @@ def unmarked_messages(turn: Turn) -> Json:
     """A steady prompt for Anthropic's API, with no cache marker."""
     system = _section("# Review checklist", 2200)
     return {"system": system, "max_tokens": 1024, "messages": turn.history}
+
+
+def plain_messages(heading: str) -> Layout:
+    """A steady prompt for Anthropic's API, which leaves the markers to the proxy."""
+    return lambda turn: {**unmarked_messages(turn), "system": _section(heading, 2200)}
+
+
+def marked_messages(turn: Turn) -> Json:
+    """The client marks its system text and newest turn itself, for the default five minutes."""
+    messages = [{**it, "content": [{"type": "text", "text": it["content"]}]} for it in turn.history]
+    system: list[Json] = [{"type": "text", "text": _section("# Lesson plan", 2200)}]
+    for block in (system[0], messages[-1]["content"][0]):
+        block["cache_control"] = {"type": "ephemeral"}
+    return {"system": system, "max_tokens": 1024, "messages": messages}
+
+
+def graded_case(turn: Turn) -> Json:
+    """A long transcript that no earlier request had, to be asked about in parallel."""
+    return {"messages": [_system(prose(turn.random, 3000)), *turn.history]}
+
+
+def history_alone(turn: Turn) -> Json:
+    return {"messages": turn.history}

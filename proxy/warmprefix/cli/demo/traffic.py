@@ -1,5 +1,6 @@
 """Plays the sample agents' conversations through the proxy, in the order of their times."""
 
+import asyncio
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from warmprefix.cli.demo.agents import AGENTS, CHAT, Agent
 from warmprefix.cli.demo.clock import FastForwardClock
 from warmprefix.cli.demo.prompts import Json, Turn, prose
 
-# How often each agent starts a conversation. Over the demo's history that is some 900 requests.
+# How often each agent starts a conversation. Over the demo's history that is some 1,000 requests.
 _CONVERSATION_EVERY_S = 1800
 # Live turns come this much closer together, so that there is something to watch.
 _LIVE_SPEED = 10
@@ -47,6 +48,11 @@ def _conversation(agent: Agent, start: float, session: str, random: Random) -> I
         due += random.uniform(*agent.pause_s)
 
 
+def _asked_again(body: Json, number: int) -> Json:
+    question = {"role": "user", "content": f"Grade it on criterion {number}."}
+    return {**body, "messages": [*body["messages"][:-1], question]}
+
+
 def schedule(start: float) -> Iterator[Call]:
     """Every call from `start` on, without end."""
     random = Random(0)
@@ -67,6 +73,7 @@ def schedule(start: float) -> Iterator[Call]:
 class Origins:
     proxy: str
     holdout_proxy: str
+    evaluation_proxy: str
     admin: str
 
 
@@ -85,8 +92,8 @@ class Traffic:
         played = 0
         while max(self._next.due, self._clock()) < until:
             await self._clock.sleep(self._next.due - self._clock())
-            await self._send_next()
-            played += 1
+            agent = (await self._send_next()).agent
+            played += agent.fan_out + 1
         self._clock.join_real_time()
         return played
 
@@ -108,10 +115,18 @@ class Traffic:
         origin = self._origins.proxy
         if agent.on_trial:
             origin, headers["x-session-id"] = self._origins.holdout_proxy, call.session
-        url = f"{origin}/{agent.upstream}/v1/{agent.endpoint}"
-        body = msgspec.json.encode(call.body)
-        async with self._client.post(url, data=body, headers=headers) as reply:
-            await reply.read()
+        elif agent.fan_out:
+            origin = self._origins.evaluation_proxy
+
+        async def post(body: Json) -> None:
+            url, data = f"{origin}/{agent.upstream}/v1/{agent.endpoint}", msgspec.json.encode(body)
+            async with self._client.post(url, data=data, headers=headers) as reply:
+                await reply.read()
+
+        if agent.fan_out:
+            others = (_asked_again(call.body, number) for number in range(1, agent.fan_out))
+            await asyncio.gather(*map(post, (call.body, *others)))
+        await post(call.body)
         if agent.on_trial and call.is_last:
             await self._post_outcome(call.session)
         return call

@@ -101,7 +101,8 @@ def _lifetime(rows: list[Row]) -> Document:
         {"app": app or None, "model": model or None, **_by_lifetime(its), "advice": _advice(its)}
         for (app, model), its in _grouped(rows, "app", "model").items()
     ]
-    items.sort(key=lambda it: (not it["advice"], -it["long"]["requests"], -it["requests"]))
+    items.sort(key=lambda it: (-it["long"]["requests"], -it["requests"]))
+    items.sort(key=lambda it: -it["client"]["would_save_usd"] if it["advice"] else 0)
     return {**_by_lifetime(rows), "items": items[:MAX_ITEMS], "total": len(items)}
 
 

@@ -26,7 +26,7 @@ export function marks({ replayed, routing, burst, burst_wait_ms, lifetime }) {
   return [
     replayed && badge("Replayed", "good"),
     reason && badge(`Routed ${reason}`, DETOURS.includes(routing) ? "warn" : "neutral"),
-    burst === "leader" && badge("Led a burst"),
+    burst === "leader" && badge("Went first, cold"),
     burst && burst !== "leader" && badge(waited, burst === "follower" ? "good" : "warn"),
     lifetime === "long" && badge("Long lifetime"),
   ].filter(Boolean);

@@ -78,7 +78,7 @@ function totals(records, scope) {
 
 function turn(record, longest) {
   const { change, cached_tokens, input_tokens } = record;
-  const server = record.served_by ?? record.upstream;
+  const server = (record.served_by ?? record.upstream).replace(/^https?:\/\/|\/v1$/g, "");
   return h(
     "li",
     { "data-key": record.id },

@@ -9,6 +9,8 @@ import * as format from "../format.js";
 
 const { compact, count, dotted, duration, money, percent, plural, ratio } = format;
 
+const MOST_ADVISED = 5;
+
 export default {
   name: "won-back",
   title: "Won back",
@@ -19,10 +21,11 @@ export default {
     const { routing, bursts, lifetime, replays, settings } = won;
     const advise = ({ app, model, advice }) =>
       notice("warn", `${dotted(app ?? "Unnamed app", model)}:`, withCode(advice));
+    const advised = lifetime.items.filter((item) => item.advice).slice(0, MOST_ADVISED);
     return [
       headlines(won),
-      h("div.notices", lifetime.items.filter((item) => item.advice).map(advise)),
-      routingCard(routing),
+      h("div.notices", advised.map(advise)),
+      routingCard(routing, settings),
       lifetimeCard(lifetime, settings),
       h("div.columns.two", burstsCard(bursts, settings), replaysCard(replays, settings, summary)),
     ];
@@ -46,7 +49,7 @@ function headlines({ routing, bursts, lifetime: { long }, replays, settings }) {
       label: "By routing",
       ...(routing.requests
         ? effect({ tokens: routing.gained_tokens }, "An estimate, against an average replica")
-        : unused(true, "No request was routed")),
+        : unused(settings.routing.length, "No request was routed")),
     },
     {
       label: "By longer lifetimes",
@@ -82,10 +85,14 @@ const REPLICA_COLUMNS = [
   numberColumn("Failed", "errors", count),
 ];
 
-function routingCard({ requests, reasons, replicas, total }) {
-  const heading = { title: "Routing", note: "Each request goes to the replica that has it cached" };
+function routingCard({ requests, reasons, replicas, total }, { routing: policies }) {
+  const note = policies.includes("round_robin")
+    ? "Some replicas take turns. --routing prefix sends a request where it is cached"
+    : "Each request goes to the replica that has it cached, unless that one is too busy";
+  const heading = { title: "Routing", note };
   if (!requests) {
-    return card(heading, line("To turn it on, give `--upstream` a URL for each replica."));
+    const off = "Off. Repeat `--upstream` for each replica of a self-hosted engine.";
+    return card(heading, line(policies.length ? "No request went to a replica." : off));
   }
   const why = Object.entries(reasons).map(([reason, amount]) => [
     ROUTING_REASONS[reason] ?? reason,
@@ -109,10 +116,11 @@ function wouldHave({ requests, would_save_usd: usd }) {
 
 function didHave({ requests, saved_usd: usd, premium_usd }) {
   if (!requests) return "None";
-  const net = usd < 0 ? badge(`Cost ${money(-usd)} more`, "bad") : badge(`Saved ${money(usd)}`, "good");
+  const net =
+    usd < 0 ? badge(`Cost ${money(-usd)} more`, "bad") : badge(`Saved ${money(usd)}`, "good");
   return stacked(
     [plural(requests, "request"), " ", usd != null && net],
-    usd == null ? "The effect is unknown" : `After ${money(premium_usd)} on those it made dearer`,
+    usd == null ? "The effect is unknown" : `Net of ${money(premium_usd)} lost on some of them`,
   );
 }
 
@@ -163,7 +171,7 @@ function burstsCard({ requests, waited, roles, wait_ms, saved_usd_per_wait_s }, 
 function replaysCard({ requests, priced_requests, saved_usd }, { response_cache }, summary) {
   const heading = { title: "Replays", note: "Stored replies, left out of every prefix figure" };
   if (!requests) {
-    const off = "Off. `--response-cache 3600` stores replies for an hour, for tests and evaluations.";
+    const off = "Off. `--response-cache 3600` stores replies for an hour, as tests may want.";
     return card(heading, line(response_cache ? "No request was repeated exactly." : off));
   }
   return card(
@@ -176,7 +184,7 @@ function replaysCard({ requests, priced_requests, saved_usd }, { response_cache 
         ["Saved", money(saved_usd)],
         ["With a price", count(priced_requests)],
       ]),
-      h("p.advice", "A replay repeats the first reply, where the model might have written another."),
+      h("p.advice", "A replay repeats the first reply, though the model might now give another."),
     ),
   );
 }
