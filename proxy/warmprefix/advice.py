@@ -28,7 +28,7 @@ SHORTFALL_ADVICE: dict[Shortfall, str] = {
     "expired": "Ask for a longer cache lifetime, or send related requests closer together.",
     "unmarked": "Put a cache marker at the end of the stable prefix, or let `repair` place them.",
     "lookback": "Add a second marker where the previous request ended.",
-    "concurrent": "Send one request first, and the others once its reply has begun.",
+    "concurrent": "Send the others once the first reply has begun, as `--burst-wait` does.",
     "provider_switched": "Keep one session for the conversation, and leave `provider.order` unset.",
     "unexplained": "The provider missed a prefix that it should have had; if that recurs, check "
     "its profile.",

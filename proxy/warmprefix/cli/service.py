@@ -79,6 +79,7 @@ class Service:
         self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
         gateway.problems.append(lambda: state.problem)
         self.metrics.track("degraded", "1 while Redis is away.", lambda: state.problem is not None)
+        self.metrics.track("tasks", "Tasks on the event loop.", lambda: len(asyncio.all_tasks()))
         self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
         self.metrics.track(
             "unauthorized",

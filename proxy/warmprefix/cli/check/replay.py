@@ -45,7 +45,9 @@ class _StatePerLane:
         self._states = states
         self.lane = next(iter(states))
 
-    async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+    problem: str | None = None
+
+    async def get(self, keys: Sequence[bytes], waited_s: float = 0) -> list[bytes | None]:
         return await self._states[self.lane].get(keys)
 
     def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
