@@ -1,0 +1,90 @@
+"""Proxies side by side, on loopback against one fixed-reply upstream: `python -m bench.hop`."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvloop
+
+from bench.hop.client import drive, open_session
+from bench.hop.contestants import start_floor, start_upstream, start_warmprefix
+from bench.hop.options import add_choice, add_serve_options, serve_options
+from bench.hop.process import Failure
+from bench.hop.rivals import start_litellm, start_nginx, start_portkey
+from bench.hop.rounds import CLIENTS, Result, measure
+from bench.hop.tables import machine, report
+from bench.hop.workloads import WORKLOADS
+
+OURS = {"warmprefix": start_warmprefix, "redis": partial(start_warmprefix, redis=True)}
+RIVALS = {"nginx": start_nginx, "portkey": start_portkey, "litellm": start_litellm}
+STARTERS = {"floor": start_floor, **OURS, **RIVALS}
+
+
+def _parse():
+    parser = argparse.ArgumentParser(prog="python -m bench.hop", description=__doc__)
+    add_choice(parser, "--only", STARTERS)
+    add_choice(parser, "--workloads", WORKLOADS)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.7, help="of load in each turn")
+    add_serve_options(parser)
+    parser.add_argument(
+        "--hold",
+        type=float,
+        metavar="SECONDS",
+        help="for a profiler: print each contestant's process id and load it, measuring nothing",
+    )
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    return options
+
+
+def _start(stack, options):
+    def folder():
+        return Path(stack.enter_context(TemporaryDirectory(prefix="warmprefix-bench-")))
+
+    upstream = start_upstream(stack, folder())
+    results = {"direct": Result(upstream.label, upstream)}
+    for name in options.only:
+        extras = serve_options(options) if name in OURS else {}
+        try:
+            contestant = STARTERS[name](stack, folder(), upstream, **extras)
+            results[name] = Result(contestant.label, contestant)
+        except Failure as failure:
+            results[name] = Result(name, failure=str(failure))
+    return results
+
+
+async def _hold(result, workload, seconds):
+    if result.failure:
+        sys.exit(f"{result.label}: {result.failure}")
+    print(f"{result.label} is process {result.contestant.process.pid}", flush=True)
+    sources = [workload.bodies() for _ in range(CLIENTS)]
+    async with open_session() as session:
+        sent = await drive(session, result.contestant, sources, seconds, workload.streamed)
+    print(f"{len(sent):,} requests", flush=True)
+
+
+def main():
+    options, failed = _parse(), False
+    print(f"{options.rounds} rounds of {options.seconds} s. {machine()}", flush=True)
+    for name in options.workloads:
+        workload = WORKLOADS[name]
+        # Fresh processes, so that one workload's memory is not charged to the next.
+        with ExitStack() as stack:
+            results = _start(stack, options)
+            if options.hold:
+                for key in options.only:
+                    uvloop.run(_hold(results[key], workload, options.hold))
+                continue
+            uvloop.run(measure(results.values(), workload, options.rounds, options.seconds))
+        print(report(name, workload, results), flush=True)
+        failed |= any(result.failure for key, result in results.items() if key not in RIVALS)
+    sys.exit(int(failed))
+
+
+if __name__ == "__main__":
+    main()
