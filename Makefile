@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
 
-.PHONY: help serve demo test lint format lock
+.PHONY: help serve demo test fuzz soak bench lint format lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1: \2/p' Makefile
@@ -23,6 +23,16 @@ demo: $(VENV)/runtime.installed ## Show the dashboard on simulated traffic, with
 test: $(VENV)/dev.installed ## Fetch the programs that tests need, then test; ARGS goes to pytest
 	@$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m pytest $(ARGS)
+
+fuzz: $(VENV)/dev.installed ## Fuzz the parsers for longer than the tests do
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+soak: $(VENV)/dev.installed ## Run mixed traffic with faults, and check that nothing leaks or is lost
+	$(BIN)/python -m bench.soak $(ARGS)
+
+bench: $(VENV)/dev.installed ## Compare a hop with other proxies', then scale up; ARGS goes to the first
+	@$(BIN)/python -m bench.hop --rounds 7 --seconds 2 $(ARGS)
+	@$(BIN)/python -m bench.scale
 
 lint: $(VENV)/dev.installed ## Check style, types and the layering of imports
 	$(BIN)/ruff check .

@@ -4,13 +4,11 @@ import argparse
 import sys
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import uvloop
 
 from bench.hop.client import drive, open_session
-from bench.hop.contestants import start_floor, start_upstream, start_warmprefix
+from bench.hop.contestants import new_folder, start_floor, start_upstream, start_warmprefix
 from bench.hop.options import add_choice, add_serve_options, serve_options
 from bench.hop.process import Failure
 from bench.hop.rivals import start_litellm, start_nginx, start_portkey
@@ -43,15 +41,12 @@ def _parse():
 
 
 def _start(stack, options):
-    def folder():
-        return Path(stack.enter_context(TemporaryDirectory(prefix="warmprefix-bench-")))
-
-    upstream = start_upstream(stack, folder())
+    upstream = start_upstream(stack, new_folder(stack))
     results = {"direct": Result(upstream.label, upstream)}
     for name in options.only:
         extras = serve_options(options) if name in OURS else {}
         try:
-            contestant = STARTERS[name](stack, folder(), upstream, **extras)
+            contestant = STARTERS[name](stack, new_folder(stack), upstream, **extras)
             results[name] = Result(contestant.label, contestant)
         except Failure as failure:
             results[name] = Result(name, failure=str(failure))

@@ -3,16 +3,18 @@
 import asyncio
 import secrets
 import sys
+import time
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from bench.hop.process import Failure, Process, free_port
 
 # Longer than warmprefix holds back any write: to the log, the ledger or the saved state.
-DEFERRED_S = 1.1
+DEFERRED_S = 2.2
 
 
 @dataclass
@@ -70,12 +72,17 @@ class Warmprefix(Contestant):
                 return spent
         raise Failure("the ledger did not drain")
 
-    def verify(self):
+    def records(self):
         with self.process.stdout.open("rb") as log:
-            records = (msgspec.json.decode(line) for line in log if line.startswith(b"{"))
-            logged = sum(map(_is_analysed, records))
+            yield from (msgspec.json.decode(line) for line in log if line.startswith(b"{"))
+
+    def verify(self):
+        for _ in range(600):
+            time.sleep(0.1)
+            if not self.metric("ledger_pending"):
+                break
         counts = {
-            "analysed records in the log": logged,
+            "analysed records in the log": sum(map(_is_analysed, self.records())),
             "in the metrics": int(self.metric("requests_total")),
             "in the ledger": msgspec.json.decode(self.admin("/api/summary"))["requests"],
         }
@@ -89,6 +96,10 @@ class Warmprefix(Contestant):
 def _is_analysed(record):
     compared = record.get("conversation") and record.get("shared_tokens") is not None
     return bool(compared and record.get("input_tokens") and not record.get("unanalysed"))
+
+
+def new_folder(stack):
+    return Path(stack.enter_context(TemporaryDirectory(prefix="warmprefix-bench-")))
 
 
 def start_upstream(stack, folder):

@@ -61,7 +61,6 @@ class Entrant:
         await self._contestant.settled_cpu_s()
 
     async def finish(self, session):
-        await self.settle(session)
         if process := self._contestant.process:
             self._result.memory = process.memory()
         self._contestant.verify()

@@ -11,6 +11,9 @@ MODEL = "gpt-4.1"
 EVENTS = 200
 EVENT_GAP_S = 0.002
 BYTES_PER_TOKEN = 4
+# A stream with this header pauses after its first events, until that path is asked for.
+HOLD_HEADER, RELEASE_PATH = "x-bench-hold", "/release"
+_released = asyncio.Event()
 ANSWER = (
     "The order left our warehouse on Monday and should reach you within three working days. "
     "You can follow it from the link in your confirmation."
@@ -50,6 +53,10 @@ def _usage(size, output_tokens):
 
 
 async def _handle(request):
+    if request.path == RELEASE_PATH:
+        _released.set()
+        _released.clear()
+        return web.Response()
     size, tail = 0, b""
     async for chunk in request.content.iter_any():
         size += len(chunk)
@@ -66,13 +73,17 @@ async def _handle(request):
 
 
 async def _stream(request, size):
-    gap = float(request.headers.get("x-bench-gap", EVENT_GAP_S))
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     await response.write(_OPENING)
-    for event in _DELTAS:
-        await response.write(event)
-        await asyncio.sleep(gap)
+    if HOLD_HEADER in request.headers:
+        await response.write(b"".join(_DELTAS[:10]))
+        await _released.wait()
+        await response.write(b"".join(_DELTAS[10:]))
+    else:
+        for event in _DELTAS:
+            await response.write(event)
+            await asyncio.sleep(EVENT_GAP_S)
     await response.write_eof(_STOP + _event([], _usage(size, EVENTS)) + b"data: [DONE]\n\n")
     return response
 

@@ -56,14 +56,14 @@ def message(role, content, **fields):
     return encode({"role": role, "content": content, **fields})
 
 
-SHORT_SYSTEM = message("system", f"You help the customers of a shop. {prose(690)}")
+SHORT_SYSTEM = message("system", f"You help the customers of a shop. {prose(620)}")
 AGENT_SYSTEM = message(
     "system", "".join(f"# {word.title()}\n\n{prose(980)}\n\n" for word in _WORDS[:8])
 )
 TOOLS = b',"tools":' + encode([_tool(number) for number in range(20)])
 STREAM = b',"stream":true,"stream_options":{"include_usage":true}'
 _QUESTIONS = [prose(_random.randrange(60, 160)) for _ in range(97)]
-_FILES = [code(_random.randrange(600, 4500)) for _ in range(211)]
+_FILES = [code(_random.randrange(600, 4800)) for _ in range(211)]
 _ANSWER = message("assistant", ANSWER)
 _numbers = itertools.count(1)
 
@@ -94,7 +94,7 @@ def tool_turn(output=None):
 
 
 def small():
-    """Conversations of five requests, from 1 to 2 KB, one after another."""
+    """Conversations of five requests, from 0.8 to 2.3 KB, one after another."""
     while True:
         messages = [SHORT_SYSTEM, question()]
         for _ in range(5):
