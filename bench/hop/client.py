@@ -9,7 +9,7 @@ import msgspec
 from bench.hop.process import Failure
 from bench.hop.upstream import ANSWER, BYTES_PER_TOKEN, STREAMED_ANSWER
 
-_HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer sk-bench"}
+HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer sk-bench"}
 
 
 def open_session():
@@ -17,7 +17,7 @@ def open_session():
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_read=120),
-        headers=_HEADERS,
+        headers=HEADERS,
     )
 
 
