@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import starmap
 
 import aiohttp
 import msgspec
@@ -63,13 +64,17 @@ async def drive(session, contestant, sources, seconds, streamed=False, headers=N
     """One client for each source of bodies, until it or the time ends. Returns the latencies."""
     latencies, deadline = [], time.perf_counter() + seconds
 
-    async def client(bodies):
+    async def client(number, bodies):
+        if streamed:
+            # Streams last equally long, so clients that began together would always collide.
+            await asyncio.sleep(number * 0.01)
         for body in bodies:
             latencies.append(await send(session, contestant, body, streamed, headers))
             if time.perf_counter() > deadline:
                 return
 
-    for outcome in await asyncio.gather(*map(client, sources), return_exceptions=True):
+    clients = starmap(client, enumerate(sources))
+    for outcome in await asyncio.gather(*clients, return_exceptions=True):
         if outcome is not None:
             raise outcome
     return latencies

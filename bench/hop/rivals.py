@@ -1,6 +1,7 @@
 """Other proxies. Those that must be fetched go into .cache/bench, each on its own."""
 
 import json
+import secrets
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,13 @@ from bench.hop.upstream import MODEL
 _CACHE = ROOT / ".cache" / "bench"
 LITELLM = "1.108"
 PORTKEY = "1.15"
+_LITELLM_DOWNLOADS = (
+    "MODEL_COST_MAP",
+    "ANTHROPIC_BETA_HEADERS",
+    "AUTOROUTER_PRESETS",
+    "BLOG_POSTS",
+    "POLICY_TEMPLATES",
+)
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid;
@@ -94,15 +102,17 @@ def start_litellm(stack, folder, upstream):
     config.write_text(json.dumps(settings))
     command = [home / "bin" / "litellm", "--config", config, "--telemetry", "False"]
     command += ["--host", "127.0.0.1", "--port", port]
+    key = f"sk-{secrets.token_hex(32)}"
     env = {
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_MASTER_KEY": key,
+        **{f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_DOWNLOADS},
         "LITELLM_MODE": "PRODUCTION",
         "LITELLM_LOG": "ERROR",
         "HF_HUB_OFFLINE": "1",
     }
     version = _run(python, "-c", "import importlib.metadata as m; print(m.version('litellm'))")
     process = stack.enter_context(Process(command, port, folder, env))
-    return Contestant(f"LiteLLM {version}", port, process)
+    return Contestant(f"LiteLLM {version}", port, process, {"Authorization": f"Bearer {key}"})
 
 
 def start_portkey(stack, folder, upstream):

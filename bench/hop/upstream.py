@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import time
 
 import uvloop
 from aiohttp import web
@@ -81,9 +82,11 @@ async def _stream(request, size):
         await _released.wait()
         await response.write(b"".join(_DELTAS[10:]))
     else:
-        for event in _DELTAS:
+        # To a timetable, or 200 late wake-ups would add up to more than any proxy's latency.
+        started = time.perf_counter()
+        for number, event in enumerate(_DELTAS, 1):
             await response.write(event)
-            await asyncio.sleep(EVENT_GAP_S)
+            await asyncio.sleep(started + number * EVENT_GAP_S - time.perf_counter())
     await response.write_eof(_STOP + _event([], _usage(size, EVENTS)) + b"data: [DONE]\n\n")
     return response
 
