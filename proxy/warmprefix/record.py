@@ -4,6 +4,7 @@ Unknown values are None: a count that was not reported is never zero.
 """
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -158,5 +159,10 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 def iso_time(unix_seconds: float) -> str:
-    moment = datetime.fromtimestamp(unix_seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    seconds, microseconds = divmod(round(unix_seconds * 1e6), 10**6)
+    return f"{_iso_second(seconds)}.{microseconds // 1000:03}Z"
+
+
+@lru_cache(4)
+def _iso_second(unix_seconds: int) -> str:
+    return datetime.fromtimestamp(unix_seconds, UTC).isoformat().removesuffix("+00:00")

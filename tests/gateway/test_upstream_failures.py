@@ -5,8 +5,8 @@ import socket
 import pytest
 from yarl import URL
 
-from tests.support.proxy import CHAT
-from tests.support.upstream import CHAT_REPLY, StandIn, plain
+from tests.support.proxy import CHAT, STREAMED
+from tests.support.upstream import CHAT_EVENTS, CHAT_REPLY, StandIn, plain, stream
 from warmprefix.gateway import pool
 
 
@@ -99,3 +99,15 @@ async def test_proxy_variables_are_obeyed(start_proxy, upstream, dead_url, monke
     assert upstream.requests[0].target == f"{dead_url}/chat/completions"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     assert (await (await start_proxy(upstream=[dead_url])).send()).status == 502
+
+
+async def test_no_connection_to_llama_cpp_is_used_twice(start_proxy, upstream):
+    """It promises to keep one after a stream, and closes it a moment later."""
+    upstream.default = stream(*CHAT_EVENTS, headers={"Server": "llama.cpp"})
+    named, unnamed = await start_proxy(profile="llamacpp"), await start_proxy()
+
+    for proxy in (named, unnamed, unnamed):
+        await proxy.send(STREAMED)
+
+    asked = [request.headers.get("connection") for request in upstream.requests]
+    assert asked == ["close", None, "close"]

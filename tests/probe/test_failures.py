@@ -142,7 +142,15 @@ async def test_an_interrupt_keeps_the_finished_rows(upstream):
     upstream.script(plain(), plain(), stream(asyncio.Event()))
     flags = ("--base-url", upstream.url, "--model", "local", "--json")
     process = await asyncio.create_subprocess_exec(
-        *WARMPREFIX, "probe", "reuse", *flags, env=environment(), stdout=PIPE, stderr=PIPE
+        *WARMPREFIX,
+        "probe",
+        "reuse",
+        *flags,
+        env=environment(),
+        stdout=PIPE,
+        stderr=PIPE,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     rows = [json.loads(await process.stdout.readline()) for _ in range(2)]
     await until(lambda: len(upstream.requests) == 3)

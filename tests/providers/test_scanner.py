@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 from dataclasses import asdict
 
 import pytest
 
+from tests.support.recordings import load
 from warmprefix.providers.readers.base import MAX_TEXT_CHARS
 from warmprefix.providers.scanner import ReplyScanner
 
@@ -266,3 +268,20 @@ def test_any_shape_gives_a_reply_that_can_be_logged(dialect):
             reply, forwarded = scan(body, dialect)
             assert forwarded == body
             assert json.dumps(asdict(reply), ensure_ascii=False, allow_nan=False).encode()
+
+
+@pytest.mark.parametrize("hide_usage", [False, True])
+def test_reading_events_late_changes_neither_the_reply_nor_the_bytes(hide_usage):
+    deferred = 0
+    for exchange in (each for each in load("exchanges") if each["stream"]):
+        chunks = re.findall(rb"(?s).+?(?:\n\n|\Z)", exchange["response"].encode())
+        eager, lazy = (
+            ReplyScanner(exchange["dialect"], streamed=True, hide_usage=hide_usage) for _ in "ab"
+        )
+        for chunk in chunks:
+            was_deferred = lazy.defer(chunk)
+            deferred += was_deferred
+            assert (chunk if was_deferred else lazy.feed(chunk)) == eager.feed(chunk)
+            assert lazy.reply.complete == eager.reply.complete
+        assert (lazy.close(), lazy.reply) == (eager.close(), eager.reply)
+    assert deferred > 1000

@@ -138,6 +138,7 @@ NEEDS = {
             remedy="put redis-server 7 or later, or micromamba, on PATH",
         ),
         Program("haproxy", apt=("haproxy",), remedy="put haproxy on PATH"),
+        Program("curl", conda=("curl",), apt=("curl",), remedy="put curl on PATH"),
         Program("chromium", apt=("chromium",), remedy="put Chromium on PATH as `chromium`"),
         Unpacked("prometheus", apt=("prometheus",), remedy="put prometheus on PATH"),
         Unpacked("promtool", apt=("promtool", "prometheus"), remedy="put promtool on PATH"),

@@ -106,7 +106,7 @@ async def test_switched_off_the_parent_passes(upstream, receiver, tmp_path, monk
 @pytest.mark.parametrize(
     ("variable", "named"),
     [
-        ("OTEL_TRACES_EXPORTER=otlp", "warmprefix[otel]"),
+        ("OTEL_TRACES_EXPORTER=otlp", "otel extra"),
         ("OTEL_TRACES_EXPORTER=zipkin", "OTEL_TRACES_EXPORTER"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "http/protobuf"),
     ],

@@ -1,8 +1,5 @@
 """The marks that a request leaves, by which the next one in its conversation finds it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import msgspec
 from xxhash import xxh3_64_digest
 
@@ -16,6 +13,7 @@ from warmprefix.record import Arm
 _REPLIES_SEARCHED = 3
 # Strangers' histories can be the same up to this many replies.
 _COMMON_REPLIES = 1
+_ASKING = ("user", "tool")
 
 
 # A digest, an element and a block.
@@ -64,7 +62,7 @@ class Turn(msgspec.Struct, array_like=True, gc=False):
 unpack_turn = msgspec.msgpack.Decoder(Turn).decode
 
 
-class Probe(NamedTuple):
+class Probe(msgspec.Struct, frozen=True, gc=False):
     key: bytes
     kind: Kind
     # The element at which the anchored request would have ended.
@@ -91,10 +89,16 @@ class Anchors:
             (prompt.model.encode(), self._previous_response.encode(), *prompt.settings.values())
         )
         self.tip = self._exact(self.end)
+        self._first_user = self.start
+        while self._first_user < self.end and elements[self._first_user].role not in _ASKING:
+            self._first_user += 1
         # Where each of the latest replies starts, newest first.
         self.replies = self._find_replies()
-        after_question = range(self._first_user(), self.end)
-        self._first_reply = next((i for i in after_question if elements[i].role == "assistant"), 0)
+        self._first_reply = 0
+        for index in range(self._first_user, self.end) if self.replies else ():
+            if elements[index].role == "assistant":
+                self._first_reply = index
+                break
         self._thread_key = b""
         if self._first_reply:
             self._thread_key = keys.of(Kind.THREAD_ANCHOR, self._history(self._first_reply + 1))
@@ -159,7 +163,7 @@ class Anchors:
         return self._keys.named(Kind.CLIENT_ANCHOR, self._scope, app)
 
     def _probe(self, kind: Kind, digest: bytes, position: int) -> Probe:
-        return Probe(self._keys.of(kind, digest), kind, position)
+        return Probe(self._keys.prefix + kind + digest, kind, position)
 
     def _exact(self, position: int) -> bytes:
         return xxh3_64_digest(self._settings + self._spelled[: 8 * position], self._seed)
@@ -184,30 +188,25 @@ class Anchors:
         shapes = b"".join(outline.shapes for outline in outlines if outline)
         return xxh3_64_digest(self._history(position) + shapes, self._seed)
 
-    def _messages(self, position: int) -> Iterator[bytes]:
+    def _messages(self, position: int) -> list[bytes]:
         """The last message, and the last reply or else the first question's gist.
 
         Either can be edited later, or be as common as "yes", but seldom both.
         """
-        elements = self._prompt.elements
-        if position > self.start:
-            yield xxh3_64_digest(self._cores[position - 1], self._seed)
-        first_user = self._first_user()
-        earlier = range(position - 1, first_user - 1, -1)
-        reply = next((i for i in earlier if elements[i].role == "assistant" and self._cores[i]), 0)
-        if reply:
-            yield xxh3_64_digest(self._cores[reply], self._seed)
-        elif gist := next(filter(None, (gist_of(self._prompt, i) for i in earlier[:3])), None):
-            yield xxh3_64_digest(gist, self._seed)
-
-    def _first_user(self) -> int:
-        elements = self._prompt.elements
-        indexes = range(self.start, self.end)
-        return next((i for i in indexes if elements[i].role in ("user", "tool")), self.end)
+        elements, cores = self._prompt.elements, self._cores
+        found = [xxh3_64_digest(cores[position - 1], self._seed)] if position > self.start else []
+        earlier = range(position - 1, self._first_user - 1, -1)
+        for index in earlier:
+            if elements[index].role == "assistant" and cores[index]:
+                return [*found, xxh3_64_digest(cores[index], self._seed)]
+        for index in earlier[:3]:
+            if gist := gist_of(self._prompt, index):
+                return [*found, xxh3_64_digest(gist, self._seed)]
+        return found
 
     def _find_replies(self) -> list[int]:
         elements, replies = self._prompt.elements, []
-        for index in range(self.end - 1, self._first_user(), -1):
+        for index in range(self.end - 1, self._first_user, -1):
             if elements[index].role == "assistant" and elements[index - 1].role != "assistant":
                 replies.append(index)
                 if len(replies) == _REPLIES_SEARCHED:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 
 from warmprefix.cache.chain import LAST_BLOCK, Chain, Point
 from warmprefix.prompt.blocks import marker_of
@@ -30,7 +31,7 @@ def automatic_marker(prompt: Prompt) -> str | None:
 
 def has_markers(prompt: Prompt) -> bool:
     return (
-        any(element.markers for element in prompt.elements)
+        any(map(attrgetter("markers"), prompt.elements))
         or automatic_marker(prompt) is not None
         or cache_option(prompt, "mode") == "explicit"
     )

@@ -1,8 +1,8 @@
 """Digests of a prompt's prefixes. One equal digest vouches for all that stands before it."""
 
 from itertools import accumulate
-from typing import NamedTuple
 
+import msgspec
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from warmprefix.prompt.model import Prompt
@@ -12,7 +12,7 @@ LAST_BLOCK = -1
 INSIDE_TEXT = -2
 
 
-class Point(NamedTuple):
+class Point(msgspec.Struct, frozen=True, order=True, gc=False):
     """The end of a prefix. Points sort by their depth."""
 
     weight: int
@@ -34,6 +34,7 @@ class Chain:
         self._digests = b"".join([element.digest for element in prompt.elements])
         self._starts = list(accumulate([element.weight for element in prompt.elements], initial=0))
         self.weight = self._starts[-1]
+        self._ends: dict[int, Point] = {}
         grammar, settings = prompt.grammar, prompt.settings
         split = [digest for name, digest in settings.items() if name in grammar.settings]
         self._head_seed = xxh3_64_intdigest(
@@ -55,8 +56,13 @@ class Chain:
 
     def at(self, element: int, block: int = LAST_BLOCK) -> Point:
         """The end of an element, or of one of its blocks."""
+        if block == LAST_BLOCK and element in self._ends:
+            return self._ends[element]
         ends = self.prompt.elements[element].block_ends
         digest, weight = ends[block]
+        if block == LAST_BLOCK:
+            self._ends[element] = point = self.within(element, digest, weight, LAST_BLOCK)
+            return point
         return self.within(element, digest, weight, LAST_BLOCK if block == len(ends) - 1 else block)
 
     def within(self, element: int, digest: bytes, weight: int, block: int = INSIDE_TEXT) -> Point:

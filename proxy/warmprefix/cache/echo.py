@@ -1,14 +1,7 @@
 """Tells whether a client sent a reply back as the model wrote it."""
 
-from xxhash import xxh3_64_digest
-
 from warmprefix.prompt.model import Prompt
-from warmprefix.prompt.segment import text_of
-
-
-def echo_digest(text: bytes, seed: int) -> bytes:
-    text = text.strip()
-    return xxh3_64_digest(text, seed) if text else b""
+from warmprefix.prompt.segment import echo_digest, text_of
 
 
 def reply_span(prompt: Prompt, start: int) -> range:
@@ -20,6 +13,9 @@ def reply_span(prompt: Prompt, start: int) -> range:
 
 
 def echo_at(prompt: Prompt, start: int) -> bytes:
+    spoken = [index for index in reply_span(prompt, start) if prompt.elements[index].echo]
+    if len(spoken) < 2:
+        return prompt.elements[spoken[0]].echo if spoken else b""
     text = b"".join(text_of(prompt.item(index)) for index in reply_span(prompt, start))
     return echo_digest(text, prompt.analyser.seed)
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from warmprefix.prompt.model import Prompt
 
@@ -24,16 +25,19 @@ SESSION_HEADERS = (
 )
 # These tell apart the subagents of one session.
 THREAD_HEADERS = ("x-claude-code-agent-id", "thread-id")
+_BODY_FIELDS = ("session_id", "metadata", "litellm_session_id", "conversation", "prompt_cache_key")
 # From any other client, metadata.user_id names a person.
 _CLAUDE_CODE_SESSION = re.compile(r'"session_id"\s*:\s*"([^"]+)"|_session_([0-9a-fA-F-]{36})$')
 
 
-@dataclass(frozen=True, slots=True)
-class ClientIdentity:
+class ClientIdentity(msgspec.Struct, frozen=True, gc=False):
     # The value to keep the provider's affinity by.
     session: str | None
     # Requests under different scopes are never one conversation. Empty without an identifier.
     scope: str
+
+
+_ANONYMOUS = ClientIdentity(None, "")
 
 
 def _text(value: object) -> str | None:
@@ -54,6 +58,10 @@ def client_identity(
     prompt: Prompt, headers: Mapping[str, str], affinity_header: str | None, extra: Sequence[str]
 ) -> ClientIdentity:
     """Identifiers rank as OpenRouter ranks them, so an injected header never outranks one."""
+    if prompt.fields.keys().isdisjoint(_BODY_FIELDS) and not any(
+        map(headers.get, (affinity_header or "", "x-session-id", *extra, *SESSION_HEADERS))
+    ):
+        return _ANONYMOUS
     native = (
         _text(prompt.value("session_id"))
         or headers.get(affinity_header or "x-session-id")

@@ -29,7 +29,7 @@ def inherited_match(
             return [Match(scale.tokens_in(weight), weight, end, None)] if weight else []
         # The stored prompt and its reply stand between this head and this input.
         tokens = end.tokens + (end.reply_tokens if rules.keeps_reply else 0)
-        point = chain.head._replace(weight=chain.head.weight + 1, element=chain.head_end)
+        point = replace(chain.head, weight=chain.head.weight + 1, element=chain.head_end)
         return [Match(tokens, point.weight, end, point)]
     total = end.tokens
     if not predecessor.is_latest:

@@ -1,8 +1,8 @@
 """The names and lifetimes of all that is remembered."""
 
 from enum import Enum
-from typing import NamedTuple
 
+import msgspec
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 # Part of every key. A change to what a key's value means needs a new version.
@@ -30,14 +30,14 @@ class Kind(bytes, Enum):
     WARNED = b"w"
 
 
-class Write(NamedTuple):
+class Write(msgspec.Struct, frozen=True, gc=False):
     key: bytes
     value: bytes
     ttl: float
     if_absent: bool = False
 
 
-class Count(NamedTuple):
+class Count(msgspec.Struct, frozen=True, gc=False):
     key: bytes
     amount: int
     ttl: float
@@ -46,17 +46,17 @@ class Count(NamedTuple):
 class Keys:
     """Keys of one tenant. Each starts from the tenant, so none can match another's."""
 
-    __slots__ = ("_prefix", "seed")
+    __slots__ = ("prefix", "seed")
 
     def __init__(self, tenant: bytes, seed: int) -> None:
-        self._prefix = FORMAT_VERSION + tenant
+        self.prefix = FORMAT_VERSION + tenant
         self.seed = seed
 
     def of(self, kind: Kind, digest: bytes) -> bytes:
-        return self._prefix + kind + digest
+        return self.prefix + kind + digest
 
     def named(self, kind: Kind, *names: str) -> bytes:
-        return self._prefix + kind + self.digest(*names)
+        return self.prefix + kind + self.digest(*names)
 
     def digest(self, *names: str) -> bytes:
         return xxh3_64_digest("\0".join(names).encode(errors="replace"), self.seed)

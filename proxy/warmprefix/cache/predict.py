@@ -1,7 +1,6 @@
 """Says how much of a prompt the provider will read from its cache, before it is sent."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import msgspec
 
 from warmprefix.cache.breakpoints import is_found_unmarked
 from warmprefix.cache.chain import INSIDE_TEXT, LAST_BLOCK, Chain, Point
@@ -15,7 +14,7 @@ from warmprefix.record import Shortfall
 MISSES_TO_DOUBT = 3
 
 
-class Match(NamedTuple):
+class Match(msgspec.Struct, frozen=True, gc=False):
     """A prefix that an earlier request had too."""
 
     tokens: int
@@ -25,8 +24,7 @@ class Match(NamedTuple):
     point: Point | None
 
 
-@dataclass(frozen=True, slots=True)
-class Prediction:
+class Prediction(msgspec.Struct, frozen=True, gc=False):
     total_tokens: int
     shared_tokens: int
     # What the provider's rules allow, and what is expected of it.
@@ -42,8 +40,9 @@ class Prediction:
 def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint) -> int:
     """What an engine that keeps its own reply gains when the client sends that reply back."""
     prompt, start = chain.prompt, point.element + 1
-    span = reply_span(prompt, start)
-    if point.block != LAST_BLOCK or not span or checkpoint.reply_digest is None:
+    if point.block != LAST_BLOCK or checkpoint.reply_digest is None:
+        return 0
+    if not (span := reply_span(prompt, start)):
         return 0
     if checkpoint.reasoning_tokens and not echoes_reasoning(prompt, start):
         return 0

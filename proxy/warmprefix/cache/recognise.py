@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
+
 from warmprefix.cache.anchors import Anchors, Probe, Turn, unpack_turn
 from warmprefix.cache.compare import common_length, system_likeness
 from warmprefix.cache.echo import echo_at
@@ -50,6 +52,7 @@ class Predecessor:
             return None
         sketch = unpack_sketch(self.snapshot.client)
         del sketch.segments[sketch.head_end + self.turn.length :]
+        sketch.outlines = {i: o for i, o in sketch.outlines.items() if i < len(sketch.segments)}
         return sketch
 
     @cached_property
@@ -58,8 +61,7 @@ class Predecessor:
         return None if snapshot is None else unpack_sketch(snapshot.sent or snapshot.client)
 
 
-@dataclass(frozen=True, slots=True)
-class Recognition:
+class Recognition(msgspec.Struct, frozen=True, gc=False):
     predecessor: Predecessor | None = None
     is_repeat: bool = False
     # It borrows a conversation's history for another job, such as writing its title.

@@ -1,15 +1,14 @@
 """What a request teaches about the provider's cache: when sent, once begun, and when answered."""
 
-from dataclasses import dataclass
-
+import msgspec
 from msgspec.structs import replace
 
 from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Checkpoint, Known
-from warmprefix.cache.echo import echo_digest
 from warmprefix.cache.predict import Prediction
 from warmprefix.cache.ruler import Ruler
 from warmprefix.cache.scale import Scale
+from warmprefix.prompt.segment import echo_digest
 from warmprefix.providers.reply import Reply
 from warmprefix.providers.rules import CacheRules
 
@@ -17,8 +16,7 @@ from warmprefix.providers.rules import CacheRules
 _REFRESH_SHARE = 0.05
 
 
-@dataclass(slots=True)
-class Footprint:
+class Footprint(msgspec.Struct, gc=False):
     """The prefixes of one sent prompt."""
 
     chain: Chain

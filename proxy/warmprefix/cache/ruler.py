@@ -1,6 +1,6 @@
 """Places a prompt's prefixes on its reported token count."""
 
-from dataclasses import dataclass
+import msgspec
 
 from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Known
@@ -21,8 +21,7 @@ def _may_run_twice(prompt: Prompt) -> bool:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Ruler:
+class Ruler(msgspec.Struct, frozen=True, gc=False):
     chain: Chain
     rules: CacheRules
     scale: Scale

@@ -20,8 +20,12 @@ FLAGS = {
 _Command = Callable[..., None]
 
 
-def pass_settings(*names: str) -> Callable[[_Command], _Command]:
-    """Give a command --config and these settings' flags, and call it with the loaded Settings."""
+def pass_settings(*names: str, **reworded: str) -> Callable[[_Command], _Command]:
+    """Give a command --config and these settings' flags, and call it with the loaded Settings.
+
+    A keyword is a setting too, with the help that fits this command.
+    """
+    names += tuple(reworded)
 
     def decorate(command: _Command) -> _Command:
         @functools.wraps(command)
@@ -32,18 +36,20 @@ def pass_settings(*names: str) -> Callable[[_Command], _Command]:
         config = click.option("--config", metavar="FILE", help="A TOML file of settings.")
         decorated: _Command = config(run)
         for name in reversed(names):
-            decorated = _option(name)(decorated)
+            decorated = _option(name, reworded.get(name))(decorated)
         return decorated
 
     return decorate
 
 
-def _option(name: str) -> Callable[[_Command], _Command]:
+def _option(name: str, own_help: str | None) -> Callable[[_Command], _Command]:
     field, flag = Settings.model_fields[name], FLAGS[name]
     repeats = get_origin(field.annotation) is tuple
     default = ", ".join(field.default) if repeats else field.default
     text = f"{flag.help}  [default: {default}]" if default not in (None, "") else flag.help
-    return click.option(flag_name(name), metavar=flag.metavar, help=text, multiple=repeats)
+    return click.option(
+        flag_name(name), metavar=flag.metavar, help=own_help or text, multiple=repeats
+    )
 
 
 def _load(flags: dict[str, Any], config: str | None) -> Settings:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
 
@@ -45,9 +46,17 @@ async def _run(settings: Settings, log: RecordLog) -> None:
         except OSError as error:
             raise click.UsageError(str(error)) from None
         click.echo(_banner(settings, service.port, service.admin_port), err=True)
-        # What start-up made lives for good, and searching it for garbage would stall streams.
-        gc.freeze()
+        _tune_interpreter()
         await stop.wait()
+
+
+def _tune_interpreter() -> None:
+    # What start-up made lives for good, and searching it for garbage would stall streams.
+    gc.freeze()
+    # A request leaves almost no cycles, so looking for them often is wasted.
+    gc.set_threshold(10_000)
+    # A stream gives up the interpreter at each system call, and would wait 5 ms to get it back.
+    sys.setswitchinterval(0.001)
 
 
 def _catch_stop_signals(hurry: asyncio.Event) -> asyncio.Event:

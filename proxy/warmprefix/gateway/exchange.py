@@ -1,7 +1,7 @@
 """One request's context, from admission to its record."""
 
 import asyncio
-import secrets
+import random
 import time
 from collections.abc import Callable
 from typing import Literal
@@ -17,6 +17,9 @@ from warmprefix.pipeline.pins import Pins
 from warmprefix.providers.reply import Reply
 from warmprefix.record import Record
 
+# An id must be unique but is no secret, so it need not cost a system call.
+_random_bits = random.Random().getrandbits
+
 Peer = Literal["client", "upstream"]
 
 
@@ -24,7 +27,7 @@ class Exchange:
     def __init__(self, request: web.BaseRequest, clock: Callable[[], float]) -> None:
         self.clock = clock
         self.request = request
-        self.id = f"wp_{secrets.token_hex(12)}"
+        self.id = f"wp_{_random_bits(96):024x}"
         self.arrived = clock()
         self._started = time.perf_counter()
         self._task = asyncio.current_task()

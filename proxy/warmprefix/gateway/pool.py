@@ -96,6 +96,9 @@ class Pool:
             exchange.replica = replica.label
             if replica.host_header:
                 headers["host"] = replica.host_header
+            if replica.closes_after_streams or route.upstream.profile == "llamacpp":
+                # Else the next request could be written to it just as it closes, and be lost.
+                headers["connection"] = "close"
             exchange.wait_on("upstream")
             try:
                 response = await self._session.request(
@@ -120,6 +123,7 @@ class Pool:
                 )
                 raise Fault(502, "upstream_failed", message) from None
             else:
+                replica.closes_after_streams = response.headers.get("server") == "llama.cpp"
                 if response.status < 500:
                     roster.answered(replica)
                 return response

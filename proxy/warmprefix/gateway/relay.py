@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 
 import aiohttp
@@ -63,12 +64,30 @@ class Relay:
             if chunk:
                 await response.write(chunk)
                 chunk = b""
+            if tap is not None and self._keeper is None and (defer := tap.shortcut()):
+                chunk = await self._pass_while(defer, response)
         if tap is not None and tap.cut and self._ends_by_closing():
             # Our own framing would vouch for an end that the upstream's could not.
             await response.write(chunk)
             raise self._died()
         await response.write_eof(chunk)
         return response
+
+    async def _pass_while(
+        self, defer: Callable[[bytes], bool], response: web.StreamResponse
+    ) -> bytes:
+        """The middle of a stream, at the least cost. Returns the first chunk that needs more."""
+        exchange, content = self._exchange, self._upstream.content
+        while True:
+            exchange.waiting_on, exchange.quiet_s = "upstream", 0.0
+            try:
+                chunk = await content.readany()
+            except _UPSTREAM_DIED:
+                raise self._died() from None
+            if content.is_eof() or not defer(chunk):
+                return chunk
+            exchange.waiting_on, exchange.quiet_s = "client", 0.0
+            await response.write(chunk)
 
     async def _read(self) -> bytes:
         self._exchange.wait_on("upstream")

@@ -4,6 +4,9 @@ from yarl import URL
 
 from warmprefix.gateway.routes import Route
 
+# The analysed paths, however a client spells their slashes.
+_MAX_TARGETS = 16
+
 
 class Replica:
     """One base URL, taken apart once. With an `address`, that is called in the URL's name."""
@@ -11,6 +14,9 @@ class Replica:
     def __init__(self, base_url: str, proxy: URL | None, address: str | None = None) -> None:
         url = URL(base_url)
         self.proxy = proxy
+        # Its server hangs up after a stream, having promised to keep the connection.
+        self.closes_after_streams = False
+        self._targets: dict[str, URL] = {}
         self.host_header = url.host_port_subcomponent if address else None
         self.tls_name = url.raw_host if address and url.scheme == "https" else None
         if address:
@@ -22,5 +28,12 @@ class Replica:
         self.health_url = URL(self.label.removesuffix("/v1") + "/health", encoded=True)
 
     def target(self, route: Route) -> URL:
+        if route.dialect and not route.query and len(self._targets) < _MAX_TARGETS:
+            if route.path not in self._targets:
+                self._targets[route.path] = self._build(route)
+            return self._targets[route.path]
+        return self._build(route)
+
+    def _build(self, route: Route) -> URL:
         query = "&".join(filter(None, (self._query, route.query)))
         return URL(self._base + route.path + (f"?{query}" if query else ""), encoded=True)

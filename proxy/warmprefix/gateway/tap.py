@@ -1,5 +1,7 @@
 """Reading a reply as it passes, whatever it is compressed with and however it is labelled."""
 
+from collections.abc import Callable
+
 from warmprefix.gateway.codings import DECODABLE, Inflater, InflatesTooFar, Undecodable, coding_of
 from warmprefix.gateway.faults import STREAM_CUT, Fault
 from warmprefix.gateway.headers import Headers
@@ -43,6 +45,11 @@ class Tap:
         if scanner is not None:
             plain = scanner.feed(plain)
         return plain if self.rewrites else chunk
+
+    def shortcut(self) -> Callable[[bytes], bool] | None:
+        """For a stream under way: what takes a chunk that may pass without `feed`."""
+        is_plain = self._inflater is None and self.streamed and self.reply.has_delta
+        return self._scanner.defer if is_plain and self._scanner else None
 
     def close(self) -> bytes:
         """Finish `reply`, however the body ended, and return the bytes still owed the client."""

@@ -89,4 +89,4 @@ def _key_of(plan: Plan) -> bytes | None:
     if decision is None or plan.refusal is not None or plan.record.arm == "holdout":
         return None
     point = cold_point(decision.footprint, may_mark=decision.draft.may_mark)
-    return point and decision.workspace.keys.of(Kind.COUNTER, b"burst" + point.digest)
+    return decision.workspace.keys.of(Kind.COUNTER, b"burst" + point.digest) if point else None

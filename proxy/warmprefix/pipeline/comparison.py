@@ -25,8 +25,7 @@ _pack = msgspec.msgpack.encode
 _MOVABLE_CAUSES = ("clock", "volatile_id", "memory_changed", "section_changed")
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(msgspec.Struct, frozen=True, gc=False):
     """What the prompt's edits go by."""
 
     first_seen: Sketch | None

@@ -1,7 +1,6 @@
 """What was decided for one request, and what it leaves in the store when it is sent."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import msgspec
 
@@ -30,7 +29,7 @@ from warmprefix.stabilise.draft import Draft
 _pack = msgspec.msgpack.encode
 
 
-class Conversation(NamedTuple):
+class Conversation(msgspec.Struct, frozen=True, gc=False):
     name: str
     session: str
     cache_key: str

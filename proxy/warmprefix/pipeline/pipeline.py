@@ -1,8 +1,11 @@
 """The one way in, for `serve` and `check` alike."""
 
+import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
 
 import structlog
 
@@ -20,12 +23,22 @@ from warmprefix.settings import Settings, Upstream
 from warmprefix.store.state import State
 
 log = structlog.get_logger()
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+# A larger body is analysed by a thread, which takes turns with the streams.
+_MAX_INLINE_BYTES = 512 * 1024
+
+
+async def _run_here(stage: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    return stage(*arguments)
 
 
 class Pipeline:
     def __init__(self, settings: Settings, state: State) -> None:
         self._settings = settings
         self._state = state
+        self._aside = ThreadPoolExecutor(2, "analysis")
         self._profiles = Profiles(settings.profiles)
         secret = settings.secret.get_secret_value() if settings.secret else secrets.token_hex(32)
         self._tenants = Tenants(secret.encode(errors="surrogatepass"), settings.nonces)
@@ -58,14 +71,19 @@ class Pipeline:
 
     async def _decide(self, call: Call, mode: Mode) -> Decision:
         workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
-        analysis = Analysis(call, mode, workspace, self._settings, self._profiles)
+        run = self._run_aside if len(call.body) > _MAX_INLINE_BYTES else _run_here
+        analysis = await run(Analysis, call, mode, workspace, self._settings, self._profiles)
         keys, started = analysis.first_keys(), time.monotonic()
         first = await self._read(keys, 0)
         waited_s = time.monotonic() - started
-        decision = analysis.conclude(await self._read(analysis.second_keys(first), waited_s))
+        second = await self._read(await run(analysis.second_keys, first), waited_s)
+        decision = await run(analysis.conclude, second)
         if self._state.problem:
             decision.draft.notes.append("shared state was unavailable")
         return decision
+
+    async def _run_aside(self, stage: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._aside, stage, *arguments)
 
     async def _read(self, keys: Sequence[bytes], waited_s: float) -> dict[bytes, bytes]:
         values = await self._state.get(keys, waited_s)

@@ -207,9 +207,9 @@ class Plan:
     def _apply(self, changes: Iterable[Write | Count]) -> None:
         for change in changes:
             if isinstance(change, Write):
-                self._state.put(*change)
+                self._state.put(change.key, change.value, change.ttl, change.if_absent)
             else:
-                self._state.add(*change)
+                self._state.add(change.key, change.amount, change.ttl)
 
     def _put_checkpoints(self, decision: Decision, checkpoints: Known) -> None:
         keys, end = decision.workspace.keys, decision.chain.end.digest

@@ -28,8 +28,7 @@ class Unreadable(Exception):
     """The body cannot be analysed. Its one argument is the reason, for the record."""
 
 
-@dataclass(slots=True)
-class Block:
+class Block(msgspec.Struct, gc=False):
     kind: Literal["text", "result", "call", "reasoning", "media", "other"]
     # What the model sees.
     data: bytes
@@ -43,8 +42,7 @@ class Block:
     marker: str | None = None
 
 
-@dataclass(slots=True)
-class Item:
+class Item(msgspec.Struct, gc=False):
     role: Role
     blocks: list[Block]
     # Where the string or list of parts stands, if there is one.
@@ -54,7 +52,7 @@ class Item:
     label: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Grammar:
     """How one dialect lays a prompt out."""
 
@@ -76,7 +74,7 @@ def role_of(message: dict[str, Any]) -> Role:
 
 
 def marker_of(holder: Any) -> str | None:
-    if isinstance(holder, dict):
+    if isinstance(holder, dict) and not holder.keys().isdisjoint(MARKER_KEYS):
         for key in MARKER_KEYS:
             if isinstance(marker := holder.get(key), dict):
                 return str(marker.get("ttl") or "")

@@ -26,7 +26,9 @@ def read_item(message: dict[str, Any]) -> Item:
         found = [blocks.read_result(content, ("content",), message.get("tool_call_id"))]
     else:
         found = blocks.read_content(content, ("content",))
-    if role == "assistant":
+    # Most have nothing but a role and content.
+    has_more = len(message) > 2 or content is None
+    if role == "assistant" and has_more:
         thoughts = [message[key] for key in _REASONING_KEYS if message.get(key)]
         found[:0] = [Block("reasoning", blocks.encoded(thought)) for thought in thoughts]
         calls = message.get("tool_calls") or []
@@ -36,7 +38,7 @@ def read_item(message: dict[str, Any]) -> Item:
         extras = [message[key] for key in ("function_call", "refusal", "audio") if message.get(key)]
         found += [Block("other", blocks.encoded(extra)) for extra in extras]
     # Some clients mark the message rather than a part of it.
-    if found and (marker := blocks.marker_of(message)) is not None:
+    if found and has_more and (marker := blocks.marker_of(message)) is not None:
         found[-1].marker = marker
     label = f"{message['role']} {message.get('name') or ''}"
     return Item(role, found, ("content",), isinstance(content, str), label)

@@ -23,8 +23,7 @@ MEMO_GENERATION_BYTES = 24 * 2**20
 _ELEMENT_OVERHEAD_BYTES = 800
 
 
-@dataclass(slots=True)
-class Element:
+class Element(msgspec.Struct, gc=False):
     """A segment, with its commonest fields at hand and its details worked out on demand."""
 
     segment: Segment
@@ -37,6 +36,8 @@ class Element:
     packed: Raw
     block_ends: tuple[tuple[bytes, int], ...]
     markers: tuple[tuple[int, str], ...]
+    # Of a reply: the digest of its text, by which it is known when it is sent back.
+    echo: bytes = b""
     outline: Outline | None = None
     packed_outline: Raw | None = None
     cuts: list[tuple[bytes, int]] | None = None
@@ -135,6 +136,7 @@ class Analyser:
                 Raw(msgspec.msgpack.encode(segment)),
                 hashed.block_ends,
                 hashed.markers,
+                hashed.echo,
             )
         self.memo.keep(key, element)
         return element

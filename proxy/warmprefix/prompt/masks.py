@@ -70,8 +70,9 @@ _LABELLED_ID = re.compile(
     rb"((?:(?<![A-Za-z])(?i:id|uuid|nonce|trace|request|session|run)|(?<=[a-z])Id)"
     rb"""["'*]{0,2}(?: ?[:=]\*{0,2} ?| #|>)["'`]?)[\w.-]{1,128}"""
 )
-_DIGIT = re.compile(rb"\d")
-_LOOKS_TIMED = re.compile(rb"\d(?::\d\d|\d\d\d[-/]\d|/\d\d?/\d|, 20\d\d)")
+# A pattern that opens with one literal byte is found many times faster than one with a class.
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_LOOKS_TIMED = re.compile(rb"0(?::00|000[-/]0|/00?/0|, 0000)")
 _TIME_OF_DAY = re.compile(
     rb"(?i)\d:\d\d|\dt\d{4}|1[6-9]\d{8}|%b|%b" % (_OTHER_TIME, _EASTERN_TIME.encode())
 )
@@ -85,7 +86,7 @@ BILLING_HEADER = b"x-anthropic-billing-header:"
 
 
 def without_clock(text: bytes) -> bytes:
-    if not (_DIGIT.search(text) or b"day" in text):
+    if not (_has_digit(text) or b"day" in text):
         return text
     masked = _CLOCK.sub(CLOCK, text if text.isascii() else _EASTERN_CLOCK.sub(CLOCK, text))
     return text if masked == text else _OTHER_WEEKDAY.sub(CLOCK, masked)
@@ -94,8 +95,13 @@ def without_clock(text: bytes) -> bytes:
 def without_ids(text: bytes) -> bytes:
     if text.startswith(BILLING_HEADER):
         return BILLING_HEADER
-    text = _LABELLED_ID.sub(b"\\1" + ID, text)
-    return _ID.sub(_unless_quantity, text) if _DIGIT.search(text) else text
+    if len(text.translate(None, b":=#>")) < len(text):
+        text = _LABELLED_ID.sub(b"\\1" + ID, text)
+    return _ID.sub(_unless_quantity, text) if _has_digit(text) else text
+
+
+def _has_digit(text: bytes) -> bool:
+    return b"0" in text.translate(_DIGITS_AS_ZERO)
 
 
 def _unless_quantity(match: re.Match[bytes]) -> bytes:
@@ -110,7 +116,7 @@ def is_stamp(line: bytes) -> bool:
 
 def looks_timed(text: bytes) -> bool:
     """A quick test for text that is worth masking."""
-    return _LOOKS_TIMED.search(text) is not None
+    return _LOOKS_TIMED.search(text.translate(_DIGITS_AS_ZERO)) is not None
 
 
 def has_time_of_day(text: bytes) -> bool:

@@ -1,15 +1,16 @@
 """A request's prompt, in the order that providers render it: tools, system text, history."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 from xxhash import xxh3_64_digest
 
 from warmprefix.prompt import splice
 from warmprefix.prompt.blocks import Grammar, Item, Unreadable
 from warmprefix.prompt.elements import Analyser, Element, Place
+from warmprefix.prompt.envelope import OPTIONS, split_body
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.splice import Json
 
@@ -27,13 +28,14 @@ _DEFAULTS: dict[str, object] = {
     "service_tier": "default",
     "verbosity": "medium",
 }
+_decode_model = msgspec.json.Decoder(str | None).decode
 
 
-@dataclass(slots=True)
-class Prompt:
+class Prompt(msgspec.Struct, gc=False):
     """Edits change a copy's lists, and `render` splices them into the original bytes."""
 
     analyser: Analyser
+    grammar: Grammar
     body: bytes
     fields: dict[str, Raw]
     model: str
@@ -47,37 +49,28 @@ class Prompt:
     original: dict[Place, list[Json]]
     strings: frozenset[Place]
     edited_places: frozenset[Place] = frozenset()
-    new_fields: dict[str, bytes] = field(default_factory=dict)
+    new_fields: dict[str, bytes] = {}
+    # The provider holds the earlier history, and this body has only the newest of it.
+    continues_upstream: bool = False
+    # Where the tools and the leading system text end.
+    head_end: int = 0
+    # The system text, and the messages between it and the first reply.
+    outlined: list[int] = []
 
-    @property
-    def grammar(self) -> Grammar:
-        return self.analyser.grammar
-
-    @property
-    def head_end(self) -> int:
-        """Where the tools and the leading system text end."""
-        index, elements = self.history_field_start, self.elements
-        while index < len(elements) and elements[index].role == "system":
-            index += 1
-        return index
-
-    @property
-    def outlined(self) -> list[int]:
-        """The system text, and the messages between it and the first reply."""
-        head_end = end = self.head_end
-        limit = min(len(self.elements), head_end + MAX_PREAMBLE)
-        while end < limit and self.elements[end].role in ("user", "system"):
+    def survey(self) -> None:
+        """Find `head_end` and `outlined`, as after any change to the elements."""
+        elements, end = self.elements, self.history_field_start
+        while end < len(elements) and elements[end].role == "system":
             end += 1
-        return [*range(self.tools_end, head_end)[:MAX_OUTLINED_SYSTEM], *range(head_end, end)]
-
-    @property
-    def continues_upstream(self) -> bool:
-        """The provider holds the earlier history, and this body has only the newest of it."""
-        return self.grammar.dialect == "responses" and bool(
-            self.value("previous_response_id") or self.value("conversation")
-        )
+        self.head_end = head_end = end
+        limit = min(len(elements), head_end + MAX_PREAMBLE)
+        while end < limit and elements[end].role in ("user", "system"):
+            end += 1
+        system = range(self.tools_end, head_end)
+        self.outlined = [*system[:MAX_OUTLINED_SYSTEM], *range(head_end, end)]
 
     def value(self, name: str) -> Any:
+        assert name in OPTIONS
         raw = self.new_fields.get(name) or self.fields.get(name)
         return None if raw is None else msgspec.json.decode(raw)
 
@@ -101,7 +94,10 @@ class Prompt:
         return self.analyser.item(self.raws[index], self.place(index))
 
     def outline(self, index: int) -> Outline | None:
-        return self.analyser.outline(self.elements[index], self.raws[index], self.place(index))
+        element = self.elements[index]
+        if element.packed_outline is not None:
+            return element.outline
+        return self.analyser.outline(element, self.raws[index], self.place(index))
 
     def cuts(self, index: int) -> list[tuple[bytes, int]]:
         return self.analyser.cuts(self.elements[index], self.raws[index], self.place(index))
@@ -121,21 +117,23 @@ class Prompt:
             self.history_field_start += len(raws) - 1
         if place == "tools":
             self.tools_end += len(raws) - 1
+        self.survey()
 
     def render(self) -> bytes:
-        values = dict(self.new_fields)
+        values, members = dict(self.new_fields), self.fields
+        if self.edited_places or not members.keys().isdisjoint(values):
+            # To replace a member, every other must be known too.
+            members = splice.split_object(self.body)
         for place in self.edited_places:
             name = _field_name(self.grammar, place)
             raws = self.raws[slice(*self._bounds(place))]
             if place not in self.strings:
-                values[name] = splice.set_items(
-                    bytes(self.fields[name]), raws, self.original[place]
-                )
+                values[name] = splice.set_items(bytes(members[name]), raws, self.original[place])
             elif len(raws) == 1 and bytes(raws[0]).startswith(b'"'):
                 values[name] = bytes(raws[0])
             else:
                 values[name] = b"[" + b",".join(raws) + b"]"
-        return splice.set_members(self.body, values, self.fields)
+        return splice.set_members(self.body, values, members)
 
     def _bounds(self, place: Place) -> tuple[int, int]:
         if place == "tools":
@@ -151,16 +149,6 @@ def _field_name(grammar: Grammar, place: Place) -> str:
     return (place == "system" and grammar.system_field) or grammar.history_field
 
 
-def _items(raw: Raw | None) -> tuple[list[Json], bool]:
-    """A field's items, and whether it is a bare string."""
-    opening = b"n" if raw is None else bytes(memoryview(raw)[:1])
-    if raw is None or opening == b"n":
-        return [], False
-    if opening == b'"':
-        return [raw], True
-    return list(splice.split_array(raw)), False
-
-
 def _setting_digest(name: str, raw: Raw, seed: int) -> bytes | None:
     value = msgspec.json.decode(raw)
     if value in (None, "auto", {"type": "auto"}, _DEFAULTS.get(name)):
@@ -173,37 +161,47 @@ def _setting_digest(name: str, raw: Raw, seed: int) -> bytes | None:
 
 def _read(body: bytes, analyser: Analyser) -> Prompt:
     grammar = analyser.grammar
-    fields = splice.split_object(body)
-    tools, _ = _items(fields.get("tools"))
-    system, system_is_string = _items(fields.get(grammar.system_field or ""))
-    history, history_is_string = _items(fields.get(grammar.history_field))
+    envelope = split_body(body, grammar)
+    fields, tools, system = envelope.fields, envelope.tools, envelope.system
+    history = envelope.history
     if not history and not (grammar.dialect == "responses" and (system or "prompt" in fields)):
         raise Unreadable("unknown_shape")
-    if len(tools) + len(system) + len(history) > MAX_SEGMENTS:
+    raws = tools + system + history
+    if len(raws) > MAX_SEGMENTS:
         raise Unreadable("too_many_segments")
-    strings: dict[Place, bool] = {"system": system_is_string, "history": history_is_string}
-    model = msgspec.json.decode(fields.get("model", b"null"), type=str | None) or ""
+    model = (_decode_model(fields["model"]) or "") if "model" in fields else ""
     # Only Claude's cache keeps the history apart by its settings.
     splits_history = grammar.dialect == "messages" or "claude" in model.lower()
-    return Prompt(
+    names = grammar.settings + grammar.history_settings if splits_history else grammar.settings
+    settings = {}
+    if not fields.keys().isdisjoint(names):
+        for name in names:
+            if name in fields and (digest := _setting_digest(name, fields[name], analyser.seed)):
+                settings[name] = digest
+    elements = analyser.elements(tools, "tools") if tools else []
+    if system:
+        elements += analyser.elements(system, "system")
+    elements += analyser.elements(history, "history")
+    strings: frozenset[Place] = frozenset(["system"] if envelope.system_is_string else [])
+    prompt = Prompt(
         analyser,
+        grammar,
         body,
         fields,
-        model=model,
-        settings={
-            name: digest
-            for name in grammar.settings + (grammar.history_settings if splits_history else ())
-            if name in fields and (digest := _setting_digest(name, fields[name], analyser.seed))
-        },
-        raws=tools + system + history,
-        elements=analyser.elements(tools, "tools")
-        + analyser.elements(system, "system")
-        + analyser.elements(history, "history"),
+        model,
+        settings,
+        raws,
+        elements,
         tools_end=len(tools),
         history_field_start=len(tools) + len(system),
         original={"tools": tools, "system": system, "history": history},
-        strings=frozenset(place for place, is_string in strings.items() if is_string),
+        strings=strings | {"history"} if envelope.history_is_string else strings,
     )
+    prompt.survey()
+    if grammar.dialect == "responses":
+        held = prompt.value("previous_response_id") or prompt.value("conversation")
+        prompt.continues_upstream = bool(held)
+    return prompt
 
 
 def read_prompt(body: bytes, analyser: Analyser) -> Prompt:

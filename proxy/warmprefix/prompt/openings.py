@@ -43,10 +43,11 @@ def _digests(prompt: Prompt, index: int) -> tuple[bytes, bytes]:
     element = prompt.elements[index]
     if element.openings is None:
         text, seed = text_of(prompt.item(index)), prompt.analyser.seed
-        lines = (line.strip() for line in text[:_SEARCHED_BYTES].split(b"\n"))
-        opening = next(filter(None, map(_steady_start, lines)), b"")
-        gist = b""
-        if element.role == "user":
+        opening = gist = b""
+        if element.role == "system":
+            lines = (line.strip() for line in text[:_SEARCHED_BYTES].split(b"\n"))
+            opening = next(filter(None, map(_steady_start, lines)), b"")
+        elif element.role == "user":
             # Its two ends tell questions apart as well as all of it would.
             words = _outside_tags(text).strip()
             gist = masks.without_clock(words[:512] + words[512:][-512:])
@@ -59,8 +60,10 @@ def _digests(prompt: Prompt, index: int) -> tuple[bytes, bytes]:
 
 def opening_of(prompt: Prompt) -> bytes:
     """The start of the first line of system text that is more than a time, id or field."""
-    indexes = range(prompt.tools_end, prompt.head_end)
-    return next((digest for index in indexes if (digest := _digests(prompt, index)[0])), b"")
+    for index in range(prompt.tools_end, prompt.head_end):
+        if digest := _digests(prompt, index)[0]:
+            return digest
+    return b""
 
 
 def gist_of(prompt: Prompt, index: int) -> bytes:

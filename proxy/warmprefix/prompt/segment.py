@@ -2,7 +2,6 @@
 
 import string
 from array import array
-from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
@@ -52,13 +51,18 @@ class Segment(msgspec.Struct, array_like=True, frozen=True, gc=False):
     is_hosted: bool = False
 
 
-@dataclass(slots=True)
-class Hashed:
+class Hashed(msgspec.Struct, gc=False):
     segment: Segment
     # The digest and weight of the message up to the end of each block.
     block_ends: tuple[tuple[bytes, int], ...]
     # The block and lifetime of each cache marker.
     markers: tuple[tuple[int, str], ...]
+    echo: bytes = b""
+
+
+def echo_digest(text: bytes, seed: int) -> bytes:
+    text = text.strip()
+    return xxh3_64_digest(text, seed) if text else b""
 
 
 def weigh(text: bytes) -> int:
@@ -111,49 +115,58 @@ def _block_weight(block: Block) -> int:
     return size + len(block.label)
 
 
+def _canonical(value: Any, order: bytearray) -> bytes:
+    canonical = msgspec.json.encode(spelling.sorted_form(value, order))
+    return spelling.without_zero_fractions(canonical) if b".0" in canonical else canonical
+
+
 def hash_item(item: Item, seed: int) -> Hashed:
-    exact, loose, core = _opening(item, seed), _opening(item, seed), _opening(item, seed)
-    weight = _TURN_WEIGHT
+    label, is_reply = item.label.encode(), item.role == "assistant"
+    exact, loose, core = xxh3_64(label, seed), [label], [label]
+    weight, is_plain = _TURN_WEIGHT, True
     ends, markers, spelled, visible = [], [], [], []
     for index, block in enumerate(item.blocks):
-        header, canonical = _header(block), block.data
-        if (value := embedded_json(block)) is not None:
-            order = bytearray()
-            canonical = msgspec.json.encode(spelling.sorted_form(value, order))
-            if b".0" in canonical:
-                canonical = spelling.without_zero_fractions(canonical)
-            spelled.append((xxh3_64_digest(block.data, seed), bytes(order)))
-        exact.update(header + block.data)
-        loose.update(header + canonical)
-        if item.role == "assistant" and canonical.startswith(b"<think>"):
+        header, data, kind = _header(block), block.data, block.kind
+        canonical = data
+        if data[:1] in b"{[" and (value := embedded_json(block)) is not None:
+            canonical = _canonical(value, order := bytearray())
+            spelled.append((xxh3_64_digest(data, seed), bytes(order)))
+        exact.update(header)
+        exact.update(data)
+        loose += (header, canonical)
+        if is_reply and canonical.startswith(b"<think>"):
             _, closing, answer = canonical.partition(b"</think>")
             canonical = answer.lstrip() if closing else canonical
-        if block.kind != "reasoning" and (canonical or not block.data):
-            core.update(header + canonical)
-        if block.kind in ("text", "result"):
-            visible.append(block.data)
+        if kind != "reasoning" and (canonical or not data):
+            core += (header, canonical)
+        is_plain = is_plain and canonical is data and kind != "reasoning"
+        if kind in ("text", "result"):
+            visible.append(data)
         weight += _block_weight(block)
         ends.append((exact.digest(), weight))
         if block.marker is not None:
             markers.append((index, block.marker))
 
-    text = b"\n".join(visible)
-    timed = (
-        item.role != "assistant" and len(text) <= MAX_INSPECTED_BYTES and masks.looks_timed(text)
-    )
-    only_reasoning = bool(item.blocks) and all(block.kind == "reasoning" for block in item.blocks)
+    text, digest = b"\n".join(visible), exact.digest()
+    loose_digest = core_digest = digest
+    if not is_plain:
+        loose_digest = xxh3_64_digest(b"".join(loose), seed)
+        only_reasoning = all(block.kind == "reasoning" for block in item.blocks)
+        core_digest = b"" if only_reasoning else xxh3_64_digest(b"".join(core), seed)
+    timed = not is_reply and len(text) <= MAX_INSPECTED_BYTES and masks.looks_timed(text)
     segment = Segment(
-        role=item.role,
-        weight=weight,
-        is_string=item.is_string and bool(item.blocks),
-        digest=exact.digest(),
-        loose=loose.digest(),
-        core=b"" if only_reasoning else core.digest(),
-        clockless=xxh3_64_digest(_without_clocks(text), seed) if timed else b"",
-        lines=hash_lines(text.split(b"\n", MAX_HISTORY_LINES), seed),
-        spellings=tuple(spelled),
+        item.role,
+        weight,
+        item.is_string and bool(item.blocks),
+        digest,
+        loose_digest,
+        core_digest,
+        xxh3_64_digest(_without_clocks(text), seed) if timed else b"",
+        hash_lines(text.split(b"\n", MAX_HISTORY_LINES), seed),
+        tuple(spelled),
     )
-    return Hashed(segment, tuple(ends) or ((segment.digest, weight),), tuple(markers))
+    echo = echo_digest(text, seed) if is_reply else b""
+    return Hashed(segment, tuple(ends) or ((digest, weight),), tuple(markers), echo)
 
 
 def _without_clocks(text: bytes) -> bytes:

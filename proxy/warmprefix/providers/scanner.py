@@ -1,5 +1,6 @@
 """Reads a reply as it passes, without delaying or disturbing it."""
 
+import re
 from collections.abc import Callable
 
 from warmprefix.providers.readers.base import Reader
@@ -17,6 +18,11 @@ _READERS: dict[str, Callable[[], Reader]] = {
     "responses": ResponsesReader,
     "messages": MessagesReader,
 }
+# No stream ends in an event that lacks this.
+_SIGN_OF_END = {"chat": b"[DONE]", "responses": b'"response"', "messages": b"message_stop"}
+_HAS_USAGE = re.compile(rb'"usage"\s*:\s*[^n\s]')
+# Events are read several times faster in a run than one by one between network waits.
+_MAX_DEFERRED, _MAX_DEFERRED_BYTES = 64, 4096
 _JSON_OPENINGS = (b"{", b"[")
 _SSE_OPENINGS = (b"data:", b"event:", b":")
 
@@ -46,6 +52,32 @@ class ReplyScanner:
         self._streamed = streamed
         self._begun = False
         self._body = bytearray()
+        self._sign_of_end, self._hides_usage = _SIGN_OF_END[dialect], hide_usage
+        self._deferred: list[bytes] = []
+
+    def defer(self, chunk: bytes) -> bool:
+        """Take a chunk to read later, if nothing waits on it. It is then to be forwarded as it is.
+
+        Otherwise `feed` it.
+        """
+        deferred = self._deferred
+        if not deferred and not (self.reply.has_delta and self._events.is_between_events()):
+            return False
+        if (
+            chunk[-2:] != b"\n\n"
+            or len(deferred) == _MAX_DEFERRED
+            or len(chunk) > _MAX_DEFERRED_BYTES
+            or self._sign_of_end in chunk
+            or (self._hides_usage and _HAS_USAGE.search(chunk))
+        ):
+            return False
+        deferred.append(chunk)
+        return True
+
+    def _catch_up(self) -> None:
+        for chunk in self._deferred:
+            self._events.feed(chunk)
+        self._deferred.clear()
 
     def feed(self, chunk: bytes) -> bytes:
         """Return what to forward now: the very same chunk, unless usage is being hidden."""
@@ -56,6 +88,7 @@ class ReplyScanner:
                 self._streamed = False
                 chunk = self._events.close() + chunk
         if self._streamed:
+            self._catch_up()
             return self._events.feed(chunk)
         if not self.reply.oversize:
             self._body += chunk
@@ -66,6 +99,7 @@ class ReplyScanner:
 
     def close(self) -> bytes:
         """Finish `reply`, however the body ended, and return any bytes still held."""
+        self._catch_up()
         body = bytes(self._body).removeprefix(b"\xef\xbb\xbf").lstrip()
         self._body.clear()
         if body.startswith(_SSE_OPENINGS):

@@ -29,6 +29,9 @@ class EventStream:
         self._after_cr = False
         self._dropped_last = False
 
+    def is_between_events(self) -> bool:
+        return not (self._event or self._mid_line or self._skipping or self._after_cr)
+
     def feed(self, chunk: bytes) -> bytes:
         lines = chunk.splitlines(keepends=True)
         if (

@@ -34,7 +34,7 @@ _KNOWN_FIELDS = {
     | _names(
         "input instructions max_output_tokens max_tool_calls parallel_tool_calls reasoning text "
         "include truncation user service_tier stream_options top_logprobs background prompt "
-        "previous_response_id conversation context_management"
+        "previous_response_id conversation client_metadata context_management"
     ),
     ("Anthropic", "messages"): _COMMON
     | _names(

@@ -1,6 +1,8 @@
 """A prompt under edit, and what the edits may consult."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+import msgspec
 
 from warmprefix.cache.anchors import Opening
 from warmprefix.cache.chain import LAST_BLOCK, Chain, Point
@@ -40,8 +42,7 @@ def tokens_at(point: Point, points: list[Point], known: Known, scale: Scale) -> 
     return scale.tokens_in(point.weight)
 
 
-@dataclass(slots=True)
-class Draft:
+class Draft(msgspec.Struct, gc=False):
     prompt: Prompt
     mode: Mode
     rules: CacheRules
@@ -52,7 +53,7 @@ class Draft:
     # The spelling and order to go back to: the predecessor's, else the application's.
     first_seen: Sketch | None = None
     # Keys of sections seen to change, and whether each holds still within a turn.
-    learned: dict[int, bool] = field(default_factory=dict)
+    learned: dict[int, bool] = {}
     opening: Opening | None = None
     cache_key: str = ""
     outlook: Outlook | None = None
@@ -60,10 +61,10 @@ class Draft:
     # The tokens that only the long lifetime would still hold.
     lifetime_tokens: int | None = None
 
-    edits: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    edits: list[str] = []
+    notes: list[str] = []
     # Each element that moved text now follows, as it was before.
-    ahead_of_moved: list[tuple[int, Element]] = field(default_factory=list)
+    ahead_of_moved: list[tuple[int, Element]] = []
     # The system element that was cut in two.
     split_at: int | None = None
 

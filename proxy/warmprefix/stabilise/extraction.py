@@ -10,6 +10,8 @@ from warmprefix.prompt import rewrite, splice
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline, table
 
+_PLAIN_FIELDS = {"role", "content", "type", "text"}
+
 
 @dataclass(frozen=True, slots=True)
 class Moved:
@@ -61,6 +63,11 @@ def _names_the_wrapper(section: Moved) -> bool:
     return "moved_context" in msgspec.json.decode(rewrite.join_lines(section.lines)).lower()
 
 
+def _has_other_fields(raw: bytes) -> bool:
+    """Such as a speaker's name, which would be lost with its message."""
+    return raw.startswith(b"{") and not splice.split_object(raw).keys() <= _PLAIN_FIELDS
+
+
 def take_out(
     prompt: Prompt, index: int, chosen: dict[int, bool], *, may_empty: bool
 ) -> list[Moved]:
@@ -90,7 +97,7 @@ def take_out(
     if any(block.path in emptied and block.marker is not None for block in item.blocks):
         return []
     if len(emptied) == len(item.blocks):
-        if not may_empty:
+        if not may_empty or _has_other_fields(prompt.raw(index)):
             return []
         is_bare_field = prompt.place(index) in prompt.strings
         prompt.put(index, *([b'""'] if is_bare_field else []))

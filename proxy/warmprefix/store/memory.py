@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 # What CPython spends on an entry besides its key and value: two bytes headers, a tuple, a float
 # and the ordered map's node.
 ENTRY_OVERHEAD_BYTES = 250
+# Expired entries go a few at a time, so that no stream waits for them.
+_SWEEP_EVERY_S, _SWEPT_AT_ONCE = 0.1, 1000
 
 # A value and its expiry.
 Entry = tuple[bytes, float]
@@ -20,6 +22,7 @@ class MemoryState:
         self._max_bytes = max_bytes
         self._clock = clock
         self.used_bytes = 0
+        self._next_sweep = 0.0
         self.problem: str | None = None
         # What was written lately, for a subclass that saves it.
         self.changed: dict[bytes, Entry] | None = None
@@ -27,8 +30,7 @@ class MemoryState:
     async def get(self, keys: Sequence[bytes], waited_s: float = 0) -> list[bytes | None]:
         now = self._clock()
         values: list[bytes | None] = []
-        for key in keys:
-            entry = self._entries.get(key)
+        for key, entry in zip(keys, map(self._entries.get, keys), strict=True):
             if entry is None or entry[1] <= now:
                 values.append(None)
             else:
@@ -70,13 +72,21 @@ class MemoryState:
     def _store(self, key: bytes, value: bytes, expiry: float, now: float) -> None:
         entries = self._entries
         if old := entries.pop(key, None):
-            self.used_bytes -= len(key) + len(old[0]) + ENTRY_OVERHEAD_BYTES
+            self.used_bytes += len(value) - len(old[0])
+        else:
+            self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
         entries[key] = entry = (value, expiry)
         if self.changed is not None:
             self.changed[key] = entry
-        self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
-        while entries:
+        if self.used_bytes > self._max_bytes or now >= self._next_sweep:
+            self._evict(now)
+
+    def _evict(self, now: float) -> None:
+        """Drop the least recently used while it is full, or while they have expired."""
+        entries, self._next_sweep = self._entries, now + _SWEEP_EVERY_S
+        is_full = self.used_bytes > self._max_bytes
+        for _ in range(len(entries) if is_full else min(len(entries), _SWEPT_AT_ONCE)):
             oldest = next(iter(entries))
-            if self.used_bytes <= self._max_bytes and entries[oldest][1] > now:
+            if self.used_bytes <= self._max_bytes and (is_full or entries[oldest][1] > now):
                 break
             self.used_bytes -= len(oldest) + len(entries.pop(oldest)[0]) + ENTRY_OVERHEAD_BYTES

@@ -47,9 +47,7 @@ class RecordLog:
 
     def __init__(self, stream: TextIO | None = None, max_queued: int = MAX_QUEUED) -> None:
         stream = stream or sys.stdout
-        renderer: Processor = (
-            _readable if stream.isatty() else structlog.processors.JSONRenderer(to_json)
-        )
+        renderer: Processor = _readable if stream.isatty() else _as_json
         self._lines = structlog.wrap_logger(
             structlog.ReturnLogger(),
             processors=[renderer],
@@ -70,7 +68,7 @@ class RecordLog:
         self._writer.close()
 
     def _render(self, record: Record) -> str:
-        line: str = self._lines.info("request", **msgspec.to_builtins(record))
+        line: str = self._lines.info("request", record=record)
         return line
 
 
@@ -138,7 +136,16 @@ def to_json(event: EventDict, **_: Any) -> str:
         return json.dumps(fields, separators=(",", ":"))
 
 
-def _readable(logger: WrappedLogger, method: str, event: EventDict) -> str:
+def _as_json(logger: WrappedLogger, method: str, event: EventDict) -> str:
+    """As `to_json`, which is several times slower and so kept for records that need it."""
+    try:
+        return '{"event":"request",' + msgspec.json.encode(event["record"])[1:].decode("ascii")
+    except UnicodeError:
+        return to_json({"event": event["event"], **msgspec.to_builtins(event["record"])})
+
+
+def _readable(logger: WrappedLogger, method: str, given: EventDict) -> str:
+    event = msgspec.to_builtins(given["record"])
     if change := event["change"]:
         line = f":{change['line']}" if change["line"] is not None else ""
         healed = "(healed)" if change["healed"] else ""

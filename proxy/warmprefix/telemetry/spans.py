@@ -46,7 +46,7 @@ def open_spans() -> "Spans | None":
         try:
             return Spans()
         except ImportError:
-            reason = "they need the otel extra: pip install 'warmprefix[otel]'"
+            reason = "they need warmprefix installed with its otel extra"
         except Exception as error:
             reason = f"an OTEL_* variable is wrong: {error}"
     log.warning(f"OpenTelemetry spans are off: {reason}")

@@ -38,7 +38,9 @@ def _share(ctx: click.Context, param: click.Parameter, typed: str | None) -> flo
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="FILE...")
-@pass_settings("profile", "mode", "preset")
+@pass_settings(
+    "mode", "preset", profile="Cache rules, else the configured upstream's or the file's own."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one record a line, as serve does.")
 @click.option(
     "--min-reuse",

@@ -36,7 +36,7 @@ from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
 @click.option("--json", "as_json", is_flag=True, help="Everything, as the API gives it.")
 @click.option("--csv", "as_csv", is_flag=True, help="A row an upstream, model, app and tenant.")
 @click.option("--holdout-csv", is_flag=True, help="A row a measure of the holdout.")
-@pass_settings("data_dir", "redis")
+@pass_settings("data_dir", redis="Read a cluster's ledger from this Redis.")
 def report(
     settings: Settings, as_json: bool, as_csv: bool, holdout_csv: bool, **given: str
 ) -> None:

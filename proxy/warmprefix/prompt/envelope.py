@@ -1,0 +1,74 @@
+"""Splits a request body into its top-level fields, and its lists into their items."""
+
+from functools import cache
+
+import msgspec
+from msgspec import Raw
+
+from warmprefix.prompt import splice
+from warmprefix.prompt.blocks import Grammar
+from warmprefix.prompt.splice import Json
+
+# Every top-level field that the proxy looks at, besides the lists and a dialect's settings.
+OPTIONS = frozenset(
+    (
+        *("model", "stream", "stream_options", "store", "provider", "metadata", "reasoning"),
+        *("prompt", "previous_response_id", "conversation", "session_id", "litellm_session_id"),
+        *("cache_control", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+    )
+)
+# From this size it pays to cut the lists in the same pass as the body, and skip unknown fields.
+_ONE_PASS_BYTES = 8192
+
+
+class Envelope(msgspec.Struct, gc=False):
+    # At least those that the proxy looks at, and perhaps not the lists.
+    fields: dict[str, Raw]
+    tools: list[Json]
+    system: list[Json]
+    history: list[Json]
+    system_is_string: bool
+    history_is_string: bool
+
+
+def split_body(body: bytes, grammar: Grammar) -> Envelope:
+    """Raises what msgspec does."""
+    if len(body) >= _ONE_PASS_BYTES and (found := _in_one_pass(body, grammar)):
+        fields, tools, history = found
+        history_is_string = False
+    else:
+        fields = splice.split_object(body)
+        tools, _ = _items(fields.get("tools"))
+        history, history_is_string = _items(fields.get(grammar.history_field))
+    system, system_is_string = _items(fields.get(grammar.system_field or ""))
+    return Envelope(fields, tools, system, history, system_is_string, history_is_string)
+
+
+def _in_one_pass(
+    body: bytes, grammar: Grammar
+) -> tuple[dict[str, Raw], list[Json], list[Json]] | None:
+    names, decoder = _decoder_of(grammar)
+    try:
+        tools, history, *values = msgspec.structs.astuple(decoder.decode(body))
+    except msgspec.ValidationError:
+        return None
+    fields = {name: raw for name, raw in zip(names, values, strict=True) if raw is not None}
+    return fields, tools or [], history or []
+
+
+@cache
+def _decoder_of(grammar: Grammar) -> tuple[list[str], msgspec.json.Decoder[msgspec.Struct]]:
+    system = [grammar.system_field] if grammar.system_field else []
+    names = sorted({*OPTIONS, *grammar.settings, *grammar.history_settings, *system})
+    lists = [(name, list[Raw] | None, None) for name in ("tools", grammar.history_field)]
+    shape = msgspec.defstruct("Body", [*lists, *((name, Raw, None) for name in names)])
+    return names, msgspec.json.Decoder(shape)
+
+
+def _items(raw: Raw | None) -> tuple[list[Json], bool]:
+    """A field's items, and whether it is a bare string."""
+    if raw is None or (opening := bytes(memoryview(raw)[:1])) == b"n":
+        return [], False
+    if opening == b'"':
+        return [raw], True
+    return list(splice.split_array(raw)), False
