@@ -51,6 +51,14 @@ def test_the_manuals_examples_load(text, tmp_path):
 
 
 def test_the_manual_names_every_setting():
-    names = [*Settings.model_fields, *Limits.model_fields]
+    assert [name for name in Settings.model_fields if f"`{name}`" not in MANUAL] == []
 
-    assert [name for name in names if f"`{name}`" not in MANUAL] == []
+
+@pytest.mark.parametrize("name", Limits.model_fields)
+def test_the_page_of_limits_gives_each_with_its_default(name):
+    page = (ROOT / "docs" / "limits.md").read_text()
+    row = re.search(rf"^\| `{name}` \| ([\d,.]+) ?(\w*) \|", page, re.MULTILINE)
+    units = {"": 1, "s": 1, "days": 86_400, "KiB": 2**10, "MiB": 2**20}
+
+    assert row, f"docs/limits.md has no row for {name}"
+    assert float(row[1].replace(",", "")) * units[row[2]] == getattr(Limits(), name)

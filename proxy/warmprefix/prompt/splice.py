@@ -15,7 +15,7 @@ split_array = msgspec.json.Decoder(list[Raw]).decode
 
 _BEFORE_MEMBER = re.compile(rb'\s*[{,]\s*"(?:[^"\\]|\\.)*+"\s*:\s*')
 _BEFORE_ITEM = re.compile(rb"\s*[\[,]\s*")
-_CLOSING = re.compile(rb"\s*\{?\s*\}\s*")
+_CLOSING = re.compile(rb"\s*+\{?\s*+\}\s*")
 
 
 class SpliceError(ValueError):

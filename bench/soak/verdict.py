@@ -1,0 +1,66 @@
+"""The rules that a soak must meet. Each yields a claim, with its figures, and whether it holds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+from bench.soak.served import Sample
+from bench.soak.traffic import FAULTS
+
+# In a 20-minute run, this is a leak of about 130 bytes a request.
+MEMORY_SLACK_MB = 5
+
+
+@dataclass
+class Round:
+    requests: int
+    samples: list[Sample]
+    # Once the traffic has ended and idle connections have closed.
+    at_rest: Sample
+    ledger_was_failing: bool
+    log_was_behind: bool
+
+    @property
+    def memory_mb(self):
+        return median(sample.memory_mb for sample in self.samples)
+
+
+def table(rounds):
+    yield "| Round | Requests | Memory, median (peak) | Sockets | Files | Threads | Tasks |"
+    yield "|---|---|---|---|---|---|---|"
+    for number, it in enumerate(rounds, 1):
+        peak = Sample(*map(max, zip(*it.samples, strict=True)))
+        counts = (f"{rest} ({most})" for rest, most in zip(it.at_rest[1:], peak[1:], strict=True))
+        memory = f"{it.memory_mb:.1f} ({peak.memory_mb:.1f}) MB"
+        yield f"| {number} | {it.requests:,} | {memory} | {' | '.join(counts)} |"
+
+
+def flatness(rounds):
+    first, before, last = rounds[0], rounds[-2], rounds[-1]
+    growth = last.memory_mb - before.memory_mb
+    yield f"memory moved {growth:+.1f} MB in the last round", growth <= MEMORY_SLACK_MB
+    for name in Sample._fields[1:]:
+        # Pools start their threads when they first need them.
+        base = before if name == "threads" else first
+        start, end = getattr(base.at_rest, name), getattr(last.at_rest, name)
+        yield f"{name} at rest went from {start} to {end}", end <= start
+
+
+def accounts(place, traffic, ids, dropped):
+    sent, kept = traffic.sent.total(), set(ids)
+    claim = f"{place}: {sent:,} requests, {len(ids):,} records, {dropped:,.0f} counted as dropped"
+    is_whole = len(kept) == len(ids) and len(traffic.ids - kept) <= dropped
+    yield claim, is_whole and len(ids) + dropped == sent
+
+
+def conduct(rounds, traffic, logged, errors):
+    yield f"wrong answers: {dict(traffic.wrong) or 'none'}", not traffic.wrong
+    bugs = sum(it.error == "proxy_error" or it.unanalysed == "internal_error" for it in logged)
+    bugs += errors.count("Traceback")
+    yield f"internal errors and tracebacks: {bugs}", not bugs
+    recorded = Counter(it.error for it in logged)
+    expected = {error for _, error in FAULTS.values() if error}
+    seen = ", ".join(f"{error} {recorded[error]:,}" for error in sorted(expected))
+    yield f"every fault was met: {seen}", all(recorded[error] for error in expected)
+    yield "the full disk stopped the ledger", any(it.ledger_was_failing for it in rounds)
+    yield "the blocked pipe stopped the log", all(it.log_was_behind for it in rounds)

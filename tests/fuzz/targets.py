@@ -1,0 +1,18 @@
+"""Each target takes a seeded random generator, and raises if a property does not hold."""
+
+from tests.fuzz import bodies, files, patterns, splices, streams
+
+# With the number of seeds that CI tries.
+TARGETS = {
+    bodies.pipeline_keeps_text: 100,
+    bodies.pipeline_survives: 250,
+    splices.splicer_changes_only_its_target: 500,
+    splices.splicer_sets_items: 500,
+    splices.splicer_refuses_a_repeated_key: 200,
+    streams.scanner_ignores_splits: 60,
+    files.reader_survives: 300,
+    files.reader_loses_only_the_broken_line: 200,
+    files.splitter_ignores_splits: 400,
+    patterns.patterns_are_linear: 25,
+    patterns.analysis_is_linear: 8,
+}
