@@ -59,6 +59,7 @@ async def soak(disk, minutes, rate, seed):
     ):
         traffic, rounds = Traffic(connect, proxy.port, random.Random(seed)), []
         await traffic.fill_caches()
+        await asyncio.gather(traffic.start_pools(), *(proxy.summary() for _ in range(4)))
         cpu_before = (await proxy.metrics())["process_cpu_seconds_total"]
         for number in range(1, ROUNDS + 1):
             click.echo(f"Round {number} of {ROUNDS}", err=True)

@@ -55,6 +55,14 @@ class Traffic:
                 body = json.dumps({"model": "filler", "messages": messages}).encode()
                 await self._send("none", self._chats[0], body, {})
 
+    async def start_pools(self):
+        """Large bodies at once, since pools start their threads only when they are needed."""
+        question = {"role": "user", "content": "large " * 500_000}
+        body = gzip.compress(json.dumps({"model": "filler", "messages": [question]}).encode())
+        large = ("none", self._chats[0], body, {"Content-Encoding": "gzip"})
+        async with self._connect() as self._client:
+            await asyncio.gather(*(self._send(*large) for _ in range(8)))
+
     async def run(self, seconds, rate):
         """Returns once every request has ended, and its connection is closed."""
         room, ends = asyncio.Semaphore(_MAX_OPEN), time.monotonic() + seconds

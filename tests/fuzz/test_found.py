@@ -1,9 +1,17 @@
-"""Inputs that the fuzzer found, at their smallest."""
+"""What the fuzzer and the soak found, at its smallest."""
+
+import shutil
+import sqlite3
+from types import SimpleNamespace
 
 import pytest
 
+from tests.fuzz.streams import scan
 from tests.support.offline import Offline
 from tests.support.prompts import RULES, chat, history, message
+from warmprefix.cli.requestfile.documents import Splitter
+from warmprefix.store.ledger.protocol import LedgerError
+from warmprefix.store.ledger.sqlite.files import explained
 
 MEMORY = message("user", "Relevant memory:\n- Item 1")
 
@@ -23,3 +31,24 @@ async def test_a_message_that_moves_whole_loses_none_of_its_fields():
     proxy = Offline(mode="reorder", sections=[{"opening": "Relevant memory:", "tier": "memory"}])
     sent = await proxy.send(chat(RULES, [MEMORY | {"name": "archivist"}, *history(2)]))
     assert b"archivist" in sent.raw
+
+
+def test_the_lf_of_a_cut_line_ending_counts_towards_the_events_size():
+    line, rest = b'data: {"choices":[]}\r', b"\n\r\n"
+    options = {"streamed": True, "max_event_bytes": len(line)}
+    assert scan([line, rest], "chat", **options) == scan([line + rest], "chat", **options)
+
+
+def test_a_long_float_may_be_cut_before_its_fraction():
+    (document,) = Splitter(iter(['{"a":' + "9" * 5000, ".5}"]), 2**20)
+    assert document.fault is None
+
+
+@pytest.mark.parametrize(("free", "state"), [(0, "full"), (2**30, "unavailable")])
+def test_an_io_error_on_a_full_disk_is_named_so(monkeypatch, tmp_path, free, state):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    error = sqlite3.OperationalError("disk I/O error")
+    error.sqlite_errorcode = sqlite3.SQLITE_IOERR_SHMSIZE
+    with pytest.raises(LedgerError) as raised, explained(tmp_path / "ledger.sqlite3"):
+        raise error
+    assert raised.value.state == state

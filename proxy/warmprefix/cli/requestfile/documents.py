@@ -89,6 +89,14 @@ class Splitter:
             except RecursionError:
                 return self._give_up("nested too deeply")
             except ValueError:
+                # With the fraction that may follow, it is a float, which can be of any length.
+                may_go_on = self._text[-1] in "0123456789.eE+-"
+                if (
+                    may_go_on
+                    and len(self._text) - self._at <= self._max_chars
+                    and self._read_more()
+                ):
+                    continue
                 return self._give_up("a number is too long")
             if not isinstance(value, dict):
                 if self._is_near_end(end) and self._read_more():

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -16,6 +17,8 @@ _CACHE_KIB = 16 * 1024
 # Fewer checkpoints copy the busiest pages fewer times.
 _CHECKPOINT_PAGES = 4000
 _MAX_IDLE_LOG_BYTES = 32 * 2**20
+# A log's index grows by 32 KiB, and cannot be opened with less.
+_LEAST_FREE_BYTES = 64 * 1024
 _STEPS_BETWEEN_CHECKS = 1_000_000
 
 _STATE_OF_CODE: dict[int, LedgerState] = {
@@ -46,12 +49,22 @@ def explained(path: Path) -> Iterator[None]:
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         state, why = _STATE_OF_CODE.get(code, "unavailable"), str(error)
+        # Opening a file on a full disk fails with these, and not with SQLITE_FULL.
+        if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and _has_no_room(path):
+            state = "full"
     except zstd.ZstdError as error:
         state, why = "damaged", str(error)
     except OSError as error:
         state = "full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "unavailable"
         why = error.strerror or str(error)
     raise LedgerError(state, _EXPLANATIONS[state].format(path=path, why=why))
+
+
+def _has_no_room(path: Path) -> bool:
+    try:
+        return shutil.disk_usage(path.parent).free < _LEAST_FREE_BYTES
+    except OSError:
+        return False
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
