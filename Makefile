@@ -60,4 +60,5 @@ $(VENV)/%.installed: requirements/%.lock requirements/build.lock pyproject.toml 
 	@echo "Installing $< into $(VENV)" >&2
 	@$(INSTALL) --require-hashes -r $< -r requirements/build.lock >&2
 	@$(INSTALL) --no-build-isolation --editable . >&2
+	@$(BIN)/python -m compileall -q proxy >&2
 	@touch $@

@@ -8,6 +8,7 @@ import pytest
 from tests.support.proxy import CHAT, PATHS, QUESTION, until
 from tests.support.upstream import plain
 from warmprefix.gateway.codings import zstd
+from warmprefix.prompt import large
 
 LIMIT = 64 * 2**20
 UNPARSEABLE = {
@@ -133,3 +134,19 @@ async def test_broken_chunking_is_the_clients_error(start_proxy, path):
         writer.write(b"1\r\n{\r\nnot a size\r\n")
         # aiohttp's compiled parser tells the handler nothing, so there the body just stops.
         assert (await reader.readline()).split()[1] in (b"400", b"408")
+
+
+async def test_a_large_message_is_read_like_a_small_one(proxy):
+    """It is decoded in steps and by a thread, and either spelling has the same digest."""
+    text = 'a "quoted" \\ café 😀\n' * 120_000
+    body = {
+        "model": "m",
+        "messages": [{"role": "user", "content": [{"type": "text", "text": text}]}],
+    }
+
+    _, escaped = await proxy.ask(json.dumps(body).encode())
+    _, plain_text = await proxy.ask(json.dumps(body, ensure_ascii=False).encode())
+
+    assert large.decode(json.dumps(body).encode()) == body
+    assert (escaped.unanalysed, plain_text.change) == (None, None)
+    assert plain_text.conversation == escaped.conversation

@@ -32,7 +32,7 @@ def layout_of(chain: Chain, newest: int, moved: list[Point], total_tokens: int) 
     for index in system[:_MAX_SYSTEM_ELEMENTS]:
         element = prompt.elements[index]
         if element.titled_parts is None:
-            outline = prompt.outline(index)
+            outline = element.outline
             element.titled_parts = _titled_parts(outline) if outline else [("", element.weight)]
         parts += [Stretch("system", title, weight) for title, weight in element.titled_parts]
     position = sum(part.tokens for part in parts)

@@ -1,5 +1,6 @@
 """The `warmprefix` command."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -38,6 +39,8 @@ def warmprefix() -> None:
 
 def main() -> None:
     """Run a command. One that raises click.UsageError ends with one line and exit status 2."""
+    # Neither imports nor requests leave many cycles, so looking for them often is wasted.
+    gc.set_threshold(20_000)
     try:
         sys.exit(warmprefix.main(prog_name="warmprefix", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

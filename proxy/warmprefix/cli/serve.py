@@ -53,8 +53,6 @@ async def _run(settings: Settings, log: RecordLog) -> None:
 def _tune_interpreter() -> None:
     # What start-up made lives for good, and searching it for garbage would stall streams.
     gc.freeze()
-    # A request leaves almost no cycles, so looking for them often is wasted.
-    gc.set_threshold(10_000)
     # A stream gives up the interpreter at each system call, and would wait 5 ms to get it back.
     sys.setswitchinterval(0.001)
 

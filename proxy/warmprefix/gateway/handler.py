@@ -60,6 +60,7 @@ class Handler:
         self._pool = pool
         self._watchdog = watchdog
         self._spans = spans
+        self._captures = settings.capture is not None
         self._bursts = Bursts(state, settings.burst_wait) if settings.burst_wait else None
         self._responses = ResponseCache(settings, state) if settings.response_cache else None
 
@@ -100,7 +101,10 @@ class Handler:
                 return self._responses.replay(found, exchange, exchange.plan)
             keeper = found
         plan = await self._plan(exchange, call, is_undecodable=bool(body) and not call.body)
-        return await self._relay(exchange, await self._send(exchange, route, plan, body), keeper)
+        upstream = await self._send(exchange, route, plan, body)
+        del body
+        plan.drop_text(keeps_original=self._captures)
+        return await self._relay(exchange, upstream, keeper)
 
     async def _relay(
         self, exchange: Exchange, upstream: aiohttp.ClientResponse, keeper: Keeper | None = None

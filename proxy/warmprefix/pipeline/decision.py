@@ -125,12 +125,26 @@ class Decision:
             change=self.change and msgspec.structs.replace(self.change, healed=False),
         )
 
+    def drop_text(self) -> None:
+        """Keep only what the reply is judged by: the head, and the end of the history."""
+        predecessor = self.recognition.predecessor
+        needed = [self._newest_turn() - 1, *(index for index, _ in self.draft.ahead_of_moved)]
+        if predecessor:
+            needed.append(predecessor.turn.stable[1])
+        self.body = None
+        for prompt in (self.client, self.chain.prompt, self.draft.prompt):
+            prompt.drop_text(history_before=min(needed))
+
     def layout(self, total_tokens: int) -> list[Stretch]:
+        moved = self.draft.stable_ends(self.chain)
+        return layout_of(self.chain, self._newest_turn(), moved, total_tokens)
+
+    def _newest_turn(self) -> int:
         elements = self.chain.prompt.elements
         newest = len(elements) - 1
         while newest > self.chain.head_end and elements[newest - 1].role != "assistant":
             newest -= 1
-        return layout_of(self.chain, newest, self.draft.stable_ends(self.chain), total_tokens)
+        return newest
 
     def tokens_lost(self, weight: int, lost_weight: int) -> int:
         """The tokens at the end of the predecessor, by its own count if it has one."""

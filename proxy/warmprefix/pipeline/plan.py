@@ -155,6 +155,14 @@ class Plan:
         )
         self.sent()
 
+    def drop_text(self, *, keeps_original: bool) -> None:
+        """Once it cannot be sent again. A long stream would otherwise hold it throughout."""
+        self.body = None
+        if not keeps_original:
+            self.call.body = b""
+        if decision := self.decision:
+            decision.drop_text()
+
     def settle(self, reply: Reply, now: float) -> None:
         record = self.record
         record.input_tokens = reply.input_tokens

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
-from warmprefix.prompt import blocks, masks, spelling
+from warmprefix.prompt import blocks, large, masks, spelling
 from warmprefix.prompt.blocks import Grammar, Item, Role, Unreadable
-from warmprefix.prompt.outline import Outline, build_outline
+from warmprefix.prompt.outline import MAX_OUTLINE_BYTES, Outline, build_outline
 from warmprefix.prompt.segment import Segment, hash_item, hash_tool, text_cuts
 from warmprefix.prompt.splice import Json
 from warmprefix.settings.sections import NonceRule, SectionRule
@@ -91,7 +91,7 @@ class Analyser:
         ]
 
     def item(self, raw: Json, place: Place) -> Item:
-        value = spelling.decode(raw)
+        value = large.decode(raw)
         if place == "system":
             item = blocks.read_system(value)
             data = item.blocks[0].data if item.blocks else b""
@@ -106,8 +106,10 @@ class Analyser:
 
     def outline(self, element: Element, raw: Json, place: Place) -> Outline | None:
         if element.packed_outline is None:
-            item = self.item(raw, place)
-            element.outline = build_outline(item, self.rules, self.nonces, self.seed)
+            # No byte weighs more than three, so a heavier text is too long for an outline.
+            if element.weight <= 3 * MAX_OUTLINE_BYTES:
+                item = self.item(raw, place)
+                element.outline = build_outline(item, self.rules, self.nonces, self.seed)
             element.packed_outline = Raw(msgspec.msgpack.encode(element.outline))
             self.memo.charge(4 * len(element.packed_outline))
         return element.outline

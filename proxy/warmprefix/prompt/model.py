@@ -28,6 +28,8 @@ _DEFAULTS: dict[str, object] = {
     "service_tier": "default",
     "verbosity": "medium",
 }
+# What is looked at once the reply has come.
+_KEPT_OPTIONS = ("reasoning",)
 _decode_model = msgspec.json.Decoder(str | None).decode
 
 
@@ -106,6 +108,14 @@ class Prompt(msgspec.Struct, gc=False):
         return replace(
             self, raws=self.raws[:], elements=self.elements[:], new_fields=dict(self.new_fields)
         )
+
+    def drop_text(self, history_before: int) -> None:
+        """Let go of the body, and of the earlier history, whose places the first element fills."""
+        places = range(self.head_end, min(history_before, len(self.elements)))
+        self.elements[places.start : places.stop] = self.elements[:1] * len(places)
+        kept = (name for name in self.fields if name in _KEPT_OPTIONS)
+        self.fields = {name: self.fields[name].copy() for name in kept}
+        self.body, self.raws, self.original = b"", [], {}
 
     def put(self, index: int, *raws: Json) -> None:
         """Replace an element by any number of others."""

@@ -57,8 +57,7 @@ class EventStream:
         after_cr, self._after_cr = self._after_cr, piece[-1:] == b"\r"
         if after_cr and piece == b"\n":
             if self._event:
-                self._event += piece
-                return b""
+                return self._hold(piece)
             return b"" if self._dropped_last else piece
 
         starts_line = not self._mid_line
@@ -71,6 +70,9 @@ class EventStream:
         # A comment between events keeps the connection alive, so it must not wait.
         if self._skipping or self._in_comment:
             return piece
+        return self._hold(piece)
+
+    def _hold(self, piece: bytes) -> bytes:
         self._event += piece
         if len(self._event) <= self._max_event_bytes:
             return b""

@@ -14,10 +14,10 @@ from itertools import islice
 from math import ceil
 
 import structlog
-from redis.asyncio import RedisCluster
 
 from warmprefix.settings.limits import Limits
 from warmprefix.store.memory import MemoryState
+from warmprefix.store.redis_commands import Change, exchange
 from warmprefix.store.redis_link import RedisFailure, RedisLink
 
 log = structlog.get_logger()
@@ -32,13 +32,12 @@ _UNSENT_AT_ONCE = 200
 # Enough to reach every shard of a small cluster, and a full server refuses them.
 _PROBES = [b"probe%d" % number for number in range(16)]
 
-Command = tuple[bytes | str | int, ...]
 Waiter = asyncio.Future[list[bytes | None] | None]
 
 
 @dataclass(slots=True)
 class _Batch:
-    writes: list[Command] = field(default_factory=list)
+    writes: list[Change] = field(default_factory=list)
     written: list[bytes] = field(default_factory=list)
     reads: list[bytes] = field(default_factory=list)
     # Each is told the values of `reads`, or None if there are none in time.
@@ -112,11 +111,11 @@ class RedisState:
         if self.problem is not None:
             self._hold_back(() if if_absent else (key,))
             return
-        command = ("SET", self._name(key), value, "PX", self._life_ms(ttl))
-        if if_absent:
-            self._next.writes.append((*command, "NX"))
-        else:
-            self._next.writes.append(command)
+        name, life_ms = self._name(key), self._life_ms(ttl)
+        self._next.writes.append(
+            Change("put_if_absent" if if_absent else "put", name, value, life_ms)
+        )
+        if not if_absent:
             self._next.written.append(key)
             self._unsent.pop(key, None)
         self._has_work.set()
@@ -125,8 +124,8 @@ class RedisState:
         """What is added while Redis is away stays here: sent again, it could count twice."""
         self._local.add(key, amount, ttl)
         if self.problem is None:
-            name, life = self._name(key), self._life_ms(ttl)
-            self._next.writes += [("INCRBY", name, amount), ("PEXPIRE", name, life, "NX")]
+            change = Change("add", self._name(key), b"%d" % amount, self._life_ms(ttl))
+            self._next.writes.append(change)
             self._has_work.set()
 
     async def flush(self) -> None:
@@ -168,7 +167,7 @@ class RedisState:
                 await asyncio.sleep(_RETRY_EVERY_S)
 
     async def _probe(self) -> None:
-        batch = _Batch([("SET", self._name(key), b"", "PX", 1000) for key in _PROBES])
+        batch = _Batch([Change("put", self._name(key), b"", 1000) for key in _PROBES])
         await self._exchange(batch)
         # Only the second time counts, since the first may have had to connect.
         await self._exchange(batch)
@@ -189,7 +188,7 @@ class RedisState:
             del self._unsent[key]
             if (entry := self._local.entry(key)) and entry[1] > now:
                 life = self._life_ms(entry[1] - now)
-                batch.writes.append(("SET", self._name(key), entry[0], "PX", life))
+                batch.writes.append(Change("put", self._name(key), entry[0], life))
                 batch.written.append(key)
         try:
             batch.answer(await self._exchange(batch))
@@ -203,16 +202,7 @@ class RedisState:
         self._in_flight, self._sent_at = batch, time.monotonic()
         try:
             async with self._link.use() as client:
-                pipeline = client.pipeline(transaction=False)
-                for command in batch.writes:
-                    pipeline.execute_command(*command)
-                if isinstance(client, RedisCluster) or not batch.reads:
-                    for name in batch.reads:
-                        pipeline.execute_command("GET", name)
-                    values = (await pipeline.execute())[len(batch.writes) :]
-                else:
-                    pipeline.execute_command("MGET", *batch.reads)
-                    values = (await pipeline.execute())[-1]
+                values = await exchange(client, batch.writes, batch.reads)
         finally:
             self._in_flight = None
         self._late = self._late + 1 if time.monotonic() - self._sent_at > self._deadline_s else 0

@@ -55,6 +55,7 @@ class ChatReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._has_usage = False
+        self._provider: str | None = None
         self._call_ids: dict[tuple[int, int | None], str | None] = {}
 
     def read_event(self, data: bytes) -> bool:
@@ -64,11 +65,31 @@ class ChatReader(Reader):
         chunk = _decode(data)
         if chunk is None:
             return False
+        if self.reply.has_delta and self._is_more_text(chunk):
+            return False
         had_finished = self.reply.finish_reason is not None
         self._read(chunk, streamed=True)
         if not chunk.usage or chunk.error:
             return False
         return not chunk.choices or (had_finished and _choices_are_blank(data))
+
+    def _is_more_text(self, chunk: _Completion) -> bool:
+        """Takes the commonest event, one that only adds to the text, in the fewest steps."""
+        choices = chunk.choices
+        if not choices or len(choices) > 1 or chunk.usage or chunk.error or chunk.cost:
+            return False
+        choice = choices[0]
+        delta = choice.delta
+        if delta is None or choice.index or choice.finish_reason or choice.error:
+            return False
+        text = delta.content
+        if type(text) is not str or delta != _Message(text) or chunk.x_groq:
+            return False
+        if chunk.openrouter_metadata or chunk.provider != self._provider:
+            self._provider = chunk.provider
+            return False
+        self._add_text(text)
+        return True
 
     def read_body(self, data: bytes) -> None:
         if (completion := _decode(data)) is not None:
