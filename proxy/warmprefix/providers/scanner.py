@@ -53,6 +53,7 @@ class ReplyScanner:
         self._begun = False
         self._body = bytearray()
         self._sign_of_end, self._hides_usage = _SIGN_OF_END[dialect], hide_usage
+        self._max_deferred_bytes = min(_MAX_DEFERRED_BYTES, max_event_bytes)
         self._deferred: list[bytes] = []
 
     def defer(self, chunk: bytes) -> bool:
@@ -65,17 +66,20 @@ class ReplyScanner:
             return False
         if (
             chunk[-2:] != b"\n\n"
-            or len(deferred) == _MAX_DEFERRED
-            or len(chunk) > _MAX_DEFERRED_BYTES
+            or len(chunk) > self._max_deferred_bytes
             or self._sign_of_end in chunk
             or (self._hides_usage and _HAS_USAGE.search(chunk))
         ):
             return False
         deferred.append(chunk)
+        if len(deferred) == _MAX_DEFERRED:
+            self._catch_up()
         return True
 
     def _catch_up(self) -> None:
-        for chunk in self._deferred:
+        # The last is often the one that finishes the reply, and would spoil the run.
+        run, last = self._deferred[:-1], self._deferred[-1:]
+        for chunk in last if run and self._reader.read_run(b"".join(run)) else self._deferred:
             self._events.feed(chunk)
         self._deferred.clear()
 

@@ -39,6 +39,10 @@ class Reader(ABC):
     def read_event(self, data: bytes) -> bool:
         """Read one event's data, and say whether it held usage and nothing else."""
 
+    def read_run(self, events: bytes) -> bool:
+        """Read many whole events at once, or none and say so."""
+        return False
+
     @abstractmethod
     def read_body(self, data: bytes) -> None:
         """Read a whole reply that was not streamed."""
@@ -52,8 +56,10 @@ class Reader(ABC):
 
     def _settle(self) -> None:
         # Deltas can part a surrogate pair. This joins the halves, and replaces one left alone.
-        units = self._text.getvalue().encode("utf-16-le", "surrogatepass")
-        self.reply.text = units.decode("utf-16-le", "replace")
+        text = self._text.getvalue()
+        if not text.isascii():
+            text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        self.reply.text = text
         self.reply.has_reasoning |= bool(self.reply.reasoning_tokens)
 
     def _add_text(self, text: str) -> None:

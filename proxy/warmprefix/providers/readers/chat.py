@@ -1,8 +1,8 @@
 """Reads Chat Completions replies."""
 
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from warmprefix.providers.readers.base import Envelope, Reader
 from warmprefix.providers.readers.decoding import TolerantDecoder, loads
@@ -48,14 +48,38 @@ class _Completion(Envelope, gc=False):
     message: Any = None
 
 
+class _Text(Struct, gc=False, forbid_unknown_fields=True):
+    content: str
+    role: str | None = None
+
+
+class _TextChoice(Struct, gc=False):
+    delta: _Text
+    index: Literal[0] = 0
+    finish_reason: None = None
+    error: None = None
+
+
+class _TextChunk(Struct, gc=False):
+    """An event that adds to the text and says nothing else. Any other fails to decode."""
+
+    choices: tuple[_TextChoice]
+    provider: str | None = None
+    usage: None = None
+    error: None = None
+    cost: None = None
+    x_groq: None = None
+    openrouter_metadata: None = None
+
+
 _decode = TolerantDecoder(_Completion).decode
+_decode_run = json.Decoder(list[_TextChunk]).decode
 
 
 class ChatReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._has_usage = False
-        self._provider: str | None = None
         self._call_ids: dict[tuple[int, int | None], str | None] = {}
 
     def read_event(self, data: bytes) -> bool:
@@ -65,30 +89,26 @@ class ChatReader(Reader):
         chunk = _decode(data)
         if chunk is None:
             return False
-        if self.reply.has_delta and self._is_more_text(chunk):
-            return False
         had_finished = self.reply.finish_reason is not None
         self._read(chunk, streamed=True)
         if not chunk.usage or chunk.error:
             return False
         return not chunk.choices or (had_finished and _choices_are_blank(data))
 
-    def _is_more_text(self, chunk: _Completion) -> bool:
-        """Takes the commonest event, one that only adds to the text, in the fewest steps."""
-        choices = chunk.choices
-        if not choices or len(choices) > 1 or chunk.usage or chunk.error or chunk.cost:
+    def read_run(self, events: bytes) -> bool:
+        count = events.count(b"\n\ndata: ") + 1
+        if not events.startswith(b"data: ") or events.count(b"\n") != 2 * count or b"\r" in events:
             return False
-        choice = choices[0]
-        delta = choice.delta
-        if delta is None or choice.index or choice.finish_reason or choice.error:
+        try:
+            chunks = _decode_run(b"[%b]" % events[6:].replace(b"\n\ndata: ", b","))
+        except (ValueError, DecodeError, RecursionError):
             return False
-        text = delta.content
-        if type(text) is not str or delta != _Message(text) or chunk.x_groq:
+        if len(chunks) != count or {chunk.provider for chunk in chunks} - {
+            None,
+            self.reply.served_by,
+        }:
             return False
-        if chunk.openrouter_metadata or chunk.provider != self._provider:
-            self._provider = chunk.provider
-            return False
-        self._add_text(text)
+        self._add_text("".join([chunk.choices[0].delta.content for chunk in chunks]))
         return True
 
     def read_body(self, data: bytes) -> None:

@@ -19,14 +19,16 @@ _CODE = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 def dig(value: Any, *path: str) -> Any:
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
 def count(*candidates: Any) -> int | None:
     """The first candidate that is a whole number."""
     for value in candidates:
-        if _is_number(value) and value == int(value):
+        if value is not None and _is_number(value) and value == int(value):
             return int(value)
     return None
 
@@ -48,6 +50,8 @@ def dollars(*candidates: Any) -> float | None:
 
 def cost_of(usage: dict[str, Any]) -> float | None:
     cost, ticks = usage.get("cost"), count(usage.get("cost_in_usd_ticks"))
+    if cost is None and ticks is None and "is_byok" not in usage:
+        return None
     if usage.get("is_byok") is True:
         # With the user's own key, `cost` is only OpenRouter's fee, and the provider bills the rest.
         billed = dollars(dig(usage, "cost_details", "upstream_inference_cost"))
