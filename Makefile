@@ -22,7 +22,7 @@ demo: $(VENV)/runtime.installed ## Show the dashboard on simulated traffic, with
 
 test: $(VENV)/dev.installed ## Fetch the programs that tests need, then test; ARGS goes to pytest
 	@$(BIN)/python -m tests.support.programs
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 fuzz: $(VENV)/dev.installed ## Fuzz the parsers for longer than the tests do
 	$(BIN)/python -m tests.fuzz $(ARGS)

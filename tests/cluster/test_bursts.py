@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.prompts import EPHEMERAL, RULES, chat, history
 from tests.support.proxy import CHAT, until
-from tests.support.upstream import CHAT_EVENTS, plain, stream
+from tests.support.upstream import CHAT_EVENTS, DONE, StandIn, plain, stream
 from warmprefix.cli.service import Service
 from warmprefix.settings import Settings
 from warmprefix.simulator import Latency, SimulatedProvider, make_app
@@ -131,3 +131,27 @@ async def test_others_never_wait(start_proxy, upstream, held):
     assert (other_tenant.burst, other_prefix.burst, short.burst) == ("leader", "leader", None)
     held.set()
     await leader
+
+
+async def test_a_follower_that_outlasts_the_claim_is_still_released(start_proxy, upstream, held):
+    proxy = await start_proxy(burst_wait=3, profile="openai")
+    leader = await lead(proxy, upstream, stream(held, *CHAT_EVENTS))
+    await asyncio.sleep(1.6)
+    follower = asyncio.create_task(proxy.ask(question(1)))
+    await asyncio.sleep(1.5)
+
+    held.set()
+
+    assert (await follower)[1].burst == "follower"
+    await leader
+
+
+async def test_followers_go_to_their_leaders_replica(start_proxy, upstream):
+    async with StandIn() as other:
+        upstream.default = other.default = stream(0.3, *CHAT_EVENTS[:3], 0.3, DONE)
+        proxy = await start_proxy(upstream=[upstream.url, other.url], burst_wait=30, profile="vllm")
+
+        answers = await asyncio.gather(*(proxy.ask(question(n, stream=True)) for n in range(6)))
+
+    assert len({record.served_by for _, record in answers}) == 1
+    assert sum(record.predicted_cached_tokens > 0 for _, record in answers) == 5

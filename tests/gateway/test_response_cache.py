@@ -84,6 +84,7 @@ async def test_the_official_sdks_accept_replayed_streams(start_proxy, aiohttp_se
         {"headers": {}},
         {"headers": KEY | {"anthropic-beta": "new"}},
         {"headers": KEY | {"x-unknown": "1"}},
+        {"headers": KEY | {"x-forwarded-access-token": "bob"}},
         {"headers": KEY | {"x-warmprefix-mode": "reorder"}},
         {"headers": KEY | {"x-warmprefix-mode": "off"}},
         {"headers": KEY | {"cache-control": "no-cache"}},
@@ -112,6 +113,7 @@ async def cut_off(request, wire):
     "script",
     [
         stream(*CHAT_EVENTS[:2]),
+        stream(*CHAT_EVENTS[:3], USAGE_EVENT[:40]),
         stream(CHAT_EVENTS[0], event({"error": {"code": "overloaded"}}), CHAT_EVENTS[-1]),
         stream(*CHAT_EVENTS, headers={"cache-control": "no-store"}),
         plain(CHAT_REPLY, 429),
@@ -119,7 +121,16 @@ async def cut_off(request, wire):
         plain(json.dumps(CHAT_REPLY).encode()[:-9]),
         cut_off,
     ],
-    ids=["short", "failed", "no-store", "429", "error in 200", "half a body", "cut"],
+    ids=[
+        "short",
+        "no end event",
+        "failed",
+        "no-store",
+        "429",
+        "error in 200",
+        "half a body",
+        "cut",
+    ],
 )
 async def test_only_whole_good_replies_are_kept(proxy, upstream, script):
     upstream.script(script)
@@ -170,6 +181,17 @@ async def test_the_size_bounds(start_proxy, upstream):
     kept = [await is_replayed(proxy, body) for body in bodies * 2][10:]
     assert 2 <= sum(kept) <= 3000 / size
     assert "response cache is full" in proxy.records[-1].notes[-1]
+
+
+async def test_parallel_requests_keep_to_the_bound_too(start_proxy, upstream):
+    upstream.default = stream(0.2, *CHAT_EVENTS)
+    proxy = await start_proxy(response_cache=60, limits={"max_stored_replies_bytes": 3000})
+    bodies = [STREAMED | {"seed": seed} for seed in range(20)]
+
+    for _ in range(2):
+        kept = await asyncio.gather(*(is_replayed(proxy, body) for body in bodies))
+
+    assert 1 <= sum(kept) <= 3000 / len(b"".join(CHAT_EVENTS))
 
 
 async def test_it_is_off_unless_asked_for_and_spares_a_held_conversation(

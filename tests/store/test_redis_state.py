@@ -88,6 +88,18 @@ async def test_a_read_whose_deadline_is_spent_does_not_wait(redis_server, redis_
     assert state.local_reads == 1
 
 
+async def test_a_redis_too_slow_for_two_reads_counts_as_down(redis_server, redis_state):
+    state = await redis_state(redis_server.url, deadline_s=0.4)
+    await until(lambda: state.problem is None)
+
+    for _ in range(3):
+        redis_server.pause()
+        asyncio.get_running_loop().call_later(0.25, redis_server.resume)
+        await state.get([b"key"])
+
+    assert "too slowly" in state.problem
+
+
 async def test_nothing_is_kept_longer_than_allowed(redis_server, redis_state):
     state = await redis_state(redis_server.url, keep_s=100)
     state.put(b"key", b"1", 5000)

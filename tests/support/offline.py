@@ -60,6 +60,8 @@ class Offline:
         return plan
 
     def finish(self, plan, reply=None, status=200):
+        # As the gateway does, so that every test shows that settling needs no text.
+        plan.drop_text(keeps_original=False)
         plan.record.status = 400 if plan.refusal else status
         plan.settle(reply or Reply(complete=True), self.now)
 

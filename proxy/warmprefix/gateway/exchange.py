@@ -59,8 +59,6 @@ class Exchange:
     def wait_on(self, peer: Peer | None) -> None:
         """Note progress, and whose silence the watchdog is to count from now."""
         self.waiting_on = peer
-        if self.pins is not None:
-            self.pin_response()
         self.quiet_s = 0.0
 
     def interrupt(self, fault: Fault) -> None:

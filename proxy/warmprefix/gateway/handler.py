@@ -102,7 +102,7 @@ class Handler:
             keeper = found
         plan = await self._plan(exchange, call, is_undecodable=bool(body) and not call.body)
         upstream = await self._send(exchange, route, plan, body)
-        del body
+        del body, call
         plan.drop_text(keeps_original=self._captures)
         return await self._relay(exchange, upstream, keeper)
 
@@ -187,6 +187,8 @@ class Handler:
         """Choose the first replica to try, and predict for it."""
         pins = self._pipeline.pins(exchange.tenant, route.upstream)
         pinned = await pins.maker_of(response_id) if response_id else None
+        if pinned is None and exchange.plan is not None:
+            pinned = exchange.plan.waited_for()
         if route.dialect == "responses":
             exchange.pins = pins
         await self._pool.dispatch(exchange, route, pinned)

@@ -49,6 +49,8 @@ def sign(sent: CIMultiDict[str], key: str, request: web.BaseRequest, route: Rout
     # Some servers read an underscore in a name as a hyphen.
     for name in [name for name in sent if _WITHHELD.fullmatch(name.lower().replace("_", "-"))]:
         sent.popall(name, None)
+    # An error may quote the key, and only plain text can be masked.
+    sent["accept-encoding"] = "identity"
     profile = route.upstream.profile
     dialect = route.dialect or ("messages" if profile == "anthropic" else error_dialect(request))
     if dialect == "messages" and profile in _TAKES_X_API_KEY:

@@ -79,14 +79,14 @@ class Relay:
         """The middle of a stream, at the least cost. Returns the first chunk that needs more."""
         exchange, content = self._exchange, self._upstream.content
         while True:
-            exchange.waiting_on, exchange.quiet_s = "upstream", 0.0
+            exchange.wait_on("upstream")
             try:
                 chunk = await content.readany()
             except _UPSTREAM_DIED:
                 raise self._died() from None
             if content.is_eof() or not defer(chunk):
                 return chunk
-            exchange.waiting_on, exchange.quiet_s = "client", 0.0
+            exchange.wait_on("client")
             await response.write(chunk)
 
     async def _read(self) -> bytes:
@@ -134,6 +134,8 @@ class Relay:
         chunk = tap.feed(chunk)
         if ended:
             chunk += tap.close()
+        if exchange.pins is not None:
+            exchange.pin_response()
         if self._awaits_delta and tap.streamed and tap.succeeded:
             self._time_opening(tap)
         has_writes = (ended or tap.reply.complete) and not exchange.settled

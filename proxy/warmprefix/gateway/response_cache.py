@@ -1,5 +1,7 @@
 """Stores whole replies, and gives them again to the very same request of the same tenant."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import blake2b
@@ -20,41 +22,14 @@ from warmprefix.settings import Settings
 from warmprefix.store.state import State
 
 # A header that is not known to be irrelevant counts, since it may change the reply.
-_IRRELEVANT = frozenset(
-    [
-        "baggage",
-        "cache-control",
-        "connection",
-        "content-length",
-        "date",
-        "expect",
-        "forwarded",
-        "host",
-        "idempotency-key",
-        "keep-alive",
-        "pragma",
-        "request-id",
-        "traceparent",
-        "tracestate",
-        "transfer-encoding",
-        "user-agent",
-        "via",
-        "x-amzn-trace-id",
-        "x-client-request-id",
-        "x-correlation-id",
-        "x-real-ip",
-        "x-request-id",
-        "x-warmprefix-app",
-        "x-warmprefix-mode",
-    ]
-)
-_IRRELEVANT_PREFIXES = (
-    "x-stainless-",
-    "x-forwarded-",
-    "x-b3-",
-    "x-datadog-",
-    "x-envoy-",
-    "sentry-",
+_IRRELEVANT = re.compile(
+    "baggage|cache-control|connection|content-length|date|expect|forwarded|host|idempotency-key|"
+    "keep-alive|pragma|request-id|traceparent|tracestate|transfer-encoding|user-agent|via|"
+    "x-amzn-trace-id|x-client-request-id|x-correlation-id|x-envoy-attempt-count|"
+    "x-envoy-expected-rq-timeout-ms|x-envoy-external-address|x-forwarded-for|x-forwarded-host|"
+    "x-forwarded-port|x-forwarded-proto|x-real-ip|x-request-id|x-warmprefix-app|"
+    "x-warmprefix-mode|"
+    "(x-stainless|x-b3|x-datadog|sentry)-.*"
 )
 _KEPT_REPLY_HEADERS = ("content-type", "content-encoding")
 _EVENT_ENDS = (b"\n\n", b"\r\n\r\n", b"\r\r")
@@ -91,11 +66,11 @@ class Keeper:
     """Collects one reply as the client gets it, and stores it if it turns out whole and good."""
 
     def __init__(self, put: Callable[[bytes, float], bool], limit: int, lifetime_s: float) -> None:
-        self._put, self._room, self._lifetime_s = put, limit, lifetime_s
+        self._put, self._limit, self._lifetime_s = put, limit, lifetime_s
         self._body: bytearray | None = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        if self._body is not None and len(self._body) + len(chunk) <= self._room:
+        if self._body is not None and len(self._body) + len(chunk) <= self._limit:
             self._body += chunk
         else:
             self._body = None
@@ -105,7 +80,7 @@ class Keeper:
     ) -> bool:
         """Whether it was stored just now. An SDK hangs up at the end event, so that must do."""
         body = self._body
-        if body is None or record.status != 200 or record.error or not reply.complete:
+        if body is None or record.status != 200 or record.error or not reply.has_end:
             return False
         if not ended and ("content-encoding" in headers or not body.endswith(_EVENT_ENDS)):
             return False
@@ -135,6 +110,7 @@ class ResponseCache:
     def __init__(self, settings: Settings, state: State) -> None:
         self._state, self._limits = state, settings.limits
         self._lifetime_s, self._prices = settings.response_cache, Prices(settings.prices)
+        self._stored_bytes: Counter[bytes] = Counter()
         secret = settings.secret.get_secret_value() if settings.secret else ""
         self._secret = blake2b(secret.encode(errors="surrogatepass"), digest_size=32).digest()
 
@@ -159,11 +135,16 @@ class ResponseCache:
             raise Fault(504, "not_stored", "no reply is stored for this request (only-if-cached).")
         room = self._limits.max_stored_replies_bytes - sum(int(each or 0) for each in used)
 
+        # Parallel requests all see the same room, so what they store meanwhile counts too.
+        ceiling = self._stored_bytes[tenant] + room
+
         def put(value: bytes, lifetime_s: float) -> bool:
-            if len(value) <= room:
-                self._state.put(key, value, lifetime_s)
-                self._state.add(usage_keys[0], len(value), 2 * self._lifetime_s)
-            return len(value) <= room
+            if self._stored_bytes[tenant] + len(value) > ceiling:
+                return False
+            self._stored_bytes[tenant] += len(value)
+            self._state.put(key, value, lifetime_s)
+            self._state.add(usage_keys[0], len(value), 2 * self._lifetime_s)
+            return True
 
         return Keeper(put, self._limits.max_stored_reply_bytes, self._lifetime_s)
 
@@ -187,7 +168,7 @@ class ResponseCache:
         relevant = sorted(
             (name, value.encode(errors="surrogateescape"))
             for name, value in ((name.lower(), value) for name, value in headers.items())
-            if name not in _IRRELEVANT and not name.startswith(_IRRELEVANT_PREFIXES)
+            if not _IRRELEVANT.fullmatch(name)
         )
         query = route.query.encode(errors="surrogateescape")
         target = (route.upstream.name, route.upstream.urls, call.dialect, query, call.mode)

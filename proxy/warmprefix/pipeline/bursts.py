@@ -25,11 +25,12 @@ class Lead:
 
     def release(self, is_served: bool) -> None:
         """Only the first call counts."""
+        if not self._expiry:
+            return
         # After its expiry, the claim may be another's.
         if time.monotonic() < self._expiry:
             self._state.put(self._key, b"", 0)
-            outcome = _SERVED if is_served else _FAILED
-            self._state.put(self._key + self._request, outcome, self._wait_s)
+        self._state.put(self._key + self._request, _SERVED if is_served else _FAILED, self._wait_s)
         self._expiry = 0
 
 

@@ -107,6 +107,13 @@ class Plan:
         record.shared_tokens = prediction.shared_tokens
         record.predicted_cached_tokens = prediction.cached_tokens
 
+    def waited_for(self) -> int | None:
+        """The replica that holds what a follower waited to read."""
+        read = self.decision.footprint.prediction.read if self.decision else None
+        if self.record.burst != "follower" or read is None:
+            return None
+        return next(reversed(read.checkpoint.holders or {}), None)
+
     def demand(self) -> Demand | None:
         return demand_of(self.decision) if self.decision else None
 

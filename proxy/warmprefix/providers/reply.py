@@ -1,6 +1,6 @@
 """What a reply said about itself, whatever its dialect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -30,5 +30,7 @@ class Reply:
     has_reasoning: bool = False
     # The dialect's own end was seen, so the reply was not cut.
     complete: bool = False
+    # That end was its own event, or a whole body, and not only a finish reason.
+    has_end: bool = field(default=False, compare=False)
     # A part was too large to read, so a missing count or end says nothing about the provider.
     oversize: bool = False

@@ -78,8 +78,9 @@ class ReplyScanner:
 
     def _catch_up(self) -> None:
         # The last is often the one that finishes the reply, and would spoil the run.
-        run, last = self._deferred[:-1], self._deferred[-1:]
-        for chunk in last if run and self._reader.read_run(b"".join(run)) else self._deferred:
+        if len(self._deferred) > 1 and self._reader.read_run(b"".join(self._deferred[:-1])):
+            del self._deferred[:-1]
+        for chunk in self._deferred:
             self._events.feed(chunk)
         self._deferred.clear()
 

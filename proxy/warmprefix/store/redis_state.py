@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 _START_WAIT_S = 1.5
 _RETRY_EVERY_S = 0.5
-# After this many exchanges in a row that missed the deadline, Redis counts as down.
+# After this many exchanges in a row that took half of the deadline, Redis counts as down.
 _LATE_TO_FAIL = 3
 # Keys written while Redis was away are sent when it is back, a few with each exchange.
 _MAX_UNSENT = 200_000
@@ -205,7 +205,9 @@ class RedisState:
                 values = await exchange(client, batch.writes, batch.reads)
         finally:
             self._in_flight = None
-        self._late = self._late + 1 if time.monotonic() - self._sent_at > self._deadline_s else 0
+        # A request's two reads must both fit.
+        is_late = time.monotonic() - self._sent_at > self._deadline_s / 2
+        self._late = self._late + 1 if is_late else 0
         return values
 
     def _give_up(self, batch: _Batch) -> None:

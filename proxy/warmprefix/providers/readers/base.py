@@ -51,7 +51,7 @@ class Reader(ABC):
         self._settle()
 
     def _finish(self) -> None:
-        self.reply.complete = True
+        self.reply.complete = self.reply.has_end = True
         self._settle()
 
     def _settle(self) -> None:
