@@ -285,3 +285,14 @@ def test_reading_events_late_changes_neither_the_reply_nor_the_bytes(hide_usage)
             assert lazy.reply.complete == eager.reply.complete
         assert (lazy.close(), lazy.reply) == (eager.close(), eager.reply)
     assert deferred > 1000
+
+
+@pytest.mark.parametrize("cut", [0, 2])
+def test_white_space_ahead_of_a_body_is_no_part_of_its_size(cut):
+    body = b'{"usage":{"prompt_tokens":20}}'
+    scanner = ReplyScanner("chat", streamed=True, max_event_bytes=len(body))
+    for piece in ((b"\n " + body)[:cut], (b"\n " + body)[cut:]):
+        scanner.feed(piece)
+    scanner.close()
+
+    assert (scanner.reply.input_tokens, scanner.reply.oversize) == (20, False)

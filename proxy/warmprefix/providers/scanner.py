@@ -96,7 +96,7 @@ class ReplyScanner:
             self._catch_up()
             return self._events.feed(chunk)
         if not self.reply.oversize:
-            self._body += chunk
+            self._body += chunk if self._body else chunk.lstrip()
             if len(self._body) > self._max_event_bytes:
                 self.reply.oversize = True
                 self._body.clear()
