@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from bench.hop.process import Failure, Process, free_port
+from bench.hop.process import Failure, Process
+from tests.support.ports import free_port
 
 # Longer than warmprefix holds back any write: to the log, the ledger or the saved state.
 DEFERRED_S = 2.2

@@ -17,11 +17,6 @@ class Failure(Exception):
     """A contestant cannot be had, or did not do its job."""
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def _kilobytes(path, name):
     lines = Path(path).read_text().splitlines()
     return next((int(line.split()[1]) for line in lines if line.startswith(name)), 0)

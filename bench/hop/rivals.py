@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from bench.hop.contestants import Contestant
-from bench.hop.process import ROOT, Failure, Process, free_port
+from bench.hop.process import ROOT, Failure, Process
 from bench.hop.upstream import MODEL
+from tests.support.ports import free_port
 
 _CACHE = ROOT / ".cache" / "bench"
 LITELLM = "1.108"

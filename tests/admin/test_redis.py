@@ -4,8 +4,8 @@ import json
 import time
 
 from tests.ledger.samples import record
+from tests.support.ports import free_port
 from tests.support.proxy import until
-from tests.support.redis import free_port
 
 
 async def test_any_replica_and_report_show_them_all(start_admin, report, redis_server, tmp_path):

@@ -10,8 +10,8 @@ from itertools import count
 import aiohttp
 
 from tests.cli.serving import WARMPREFIX, environment
+from tests.support.ports import free_port
 from tests.support.programs import require
-from tests.support.redis import free_port
 from tests.support.upstream import CHAT_EVENTS, stream
 
 PATIENCE_S = 90

@@ -9,8 +9,8 @@ import trustme
 import yaml
 
 from tests.deploy.running import running, wait_for
+from tests.support.ports import free_port
 from tests.support.programs import require
-from tests.support.redis import free_port
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tests.cli.upstream import echoing_upstream
 from tests.deploy.builder import Buildah, output_of
 from tests.deploy.manifests import Container, render
 from tests.deploy.running import chat, get, running, wait_for
-from tests.support.redis import free_port
+from tests.support.ports import free_port
 
 TAG = f"localhost/warmprefix:test-{os.getpid()}"
 # A fresh machine makes the base first.

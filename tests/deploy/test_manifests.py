@@ -11,8 +11,8 @@ from tests.cli.serving import environment
 from tests.cli.upstream import echoing_upstream
 from tests.deploy.manifests import COMPONENTS, SECRET, Container, of_kind, pod_of, render
 from tests.deploy.running import chat, get, running, wait_for
+from tests.support.ports import free_port
 from tests.support.programs import require
-from tests.support.redis import free_port
 from warmprefix.dashboard.access import require_token_off_loopback
 from warmprefix.settings.loader import load_settings
 

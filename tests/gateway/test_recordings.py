@@ -1,15 +1,10 @@
 """Real providers' exchanges, replayed through the proxy."""
 
-import json
 import random
-from pathlib import Path
-
-import pytest
 
 from tests.support.proxy import PATHS
+from tests.support.recordings import load
 from tests.support.upstream import plain, stream
-
-EXCHANGES = Path(__file__).parents[3] / "shared" / "data" / "exchanges.jsonl"
 
 
 def replay(exchange, rng):
@@ -23,9 +18,8 @@ def replay(exchange, rng):
     return stream(*(step for piece in pieces for step in (piece, 0.001)), **labels)
 
 
-@pytest.mark.skipif(not EXCHANGES.exists(), reason="the recordings are not in ../shared/data")
 async def test_every_exchange_passes_byte_for_byte_with_its_counts(proxy, upstream):
-    exchanges = [json.loads(line) for line in EXCHANGES.read_bytes().splitlines()]
+    exchanges = load("exchanges")
     rng = random.Random(0)
     for exchange in exchanges:
         name, request = exchange["id"], exchange["request"].encode()

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.ledger.samples import NOW, fill, held, record, redis_ledger, totals, window
+from tests.support.ports import free_port
 from tests.support.proxy import until
-from tests.support.redis import free_port
 from warmprefix.store.ledger import LedgerError
 from warmprefix.store.ledger.protocol import Paging, SumQuery
 from warmprefix.store.ledger.redis.layout import code_of

@@ -3,21 +3,16 @@
 import json
 import random
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
+from tests.support.recordings import load
 from warmprefix.providers.scanner import ReplyScanner
-
-EXCHANGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "exchanges.jsonl"
 
 
 @pytest.fixture(scope="module")
 def exchanges():
-    if not EXCHANGES.exists():
-        pytest.skip("the recordings are not in ../shared/data")
-    with EXCHANGES.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
+    return load("exchanges")
 
 
 def scan(exchange, chunks=None, **options):

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 import trustme
 
+from tests.support.ports import free_port
 from tests.support.proxy import until
-from tests.support.redis import Server, cluster, free_port, under_sentinel
+from tests.support.redis import Server, cluster, under_sentinel
 from warmprefix.settings import ConfigError, load_settings
 
 FAULTS = {

@@ -1,6 +1,5 @@
 """A real llama.cpp server on loopback, and the pytest plugin that shares one across a run."""
 
-import socket
 import subprocess
 import time
 import urllib.request
@@ -11,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.programs import require
 
 # It starts in about a second on an idle machine.
@@ -51,8 +51,7 @@ class Llama:
 def run_llama(threads=1):
     """One thread by default: several spin on each other when the machine is busy."""
     server, model = require("llama-server"), require("smollm2.gguf")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
         command = [server, "-m", model, "--host", "127.0.0.1", "--port", str(port)]
         command += ["-t", str(threads), "--slot-save-path", folder, *ENGINE_FLAGS.split()]

@@ -8,9 +8,10 @@ import aiohttp
 from warmprefix.gateway.access import Access
 from warmprefix.gateway.replica import Replica
 from warmprefix.gateway.roster import Roster
+from warmprefix.settings.profiles import SELF_HOSTED
 
 # Hosted providers have no such route.
-_SELF_HOSTED = ("vllm", "sglang", "llamacpp", "ollama", "generic")
+_CHECKED_PROFILES = SELF_HOSTED | {"generic"}
 # A replica without the route is asked once in this many rounds, unless it is down.
 _ROUNDS_IF_ABSENT = 30
 _ANSWER_S = 5.0
@@ -20,7 +21,7 @@ async def watch_health(
     roster: Roster, session: aiohttp.ClientSession, access: Access, interval_s: float
 ) -> None:
     """No credential is sent. A slow replica delays nobody else's check."""
-    if not interval_s or roster.upstream.profile not in _SELF_HOSTED:
+    if not interval_s or roster.upstream.profile not in _CHECKED_PROFILES:
         return
     # This outlasts the next check, so a replica stays out until one passes.
     rest_s = 2 * interval_s + _ANSWER_S

@@ -21,10 +21,8 @@ class Replica:
         self.tls_name = url.raw_host if address and url.scheme == "https" else None
         if address:
             url = url.with_host(address)
-        base, _, self._query = str(url).partition("?")
-        self._base = base.rstrip("/")
-        # Shown to clients and logged, so without a password or a query.
-        self.label = str(url.with_user(None).with_query(None)).rstrip("/")
+        # Fit to show and to log, since the settings refuse a URL with a password or a query.
+        self.label = str(url).rstrip("/")
         self.health_url = URL(self.label.removesuffix("/v1") + "/health", encoded=True)
 
     def target(self, route: Route) -> URL:
@@ -35,5 +33,5 @@ class Replica:
         return self._build(route)
 
     def _build(self, route: Route) -> URL:
-        query = "&".join(filter(None, (self._query, route.query)))
-        return URL(self._base + route.path + (f"?{query}" if query else ""), encoded=True)
+        query = f"?{route.query}" if route.query else ""
+        return URL(self.label + route.path + query, encoded=True)

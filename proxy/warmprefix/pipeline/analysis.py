@@ -116,7 +116,8 @@ class Analysis:
         }
         recognition = self._recognise(values, known)
         predecessor = recognition.predecessor
-        self._enter(self._draw(recognition))
+        if (trial := self._draw(recognition)) != self._trial:
+            self._enter(trial)
         if predecessor:
             difference = comparison.with_predecessor(predecessor)
         else:
@@ -143,7 +144,8 @@ class Analysis:
 
     def _enter(self, trial: Trial | None) -> None:
         """Take the mode that this arm gets, and the rules that follow from it."""
-        self._trial, is_held_out = trial, trial is not None and trial.arm == "holdout"
+        self._trial: Trial | None = trial
+        is_held_out = trial is not None and trial.arm == "holdout"
         self._mode = self._comparison.mode = "observe" if is_held_out else self._asked_mode
         self._rules = rules_in_force(self._model_rules, self._prompt)
         marks = self._could_mark and not is_held_out

@@ -15,6 +15,7 @@ from warmprefix.providers.reply import Reply
 from warmprefix.providers.rules import CacheRules
 from warmprefix.record import Record
 from warmprefix.settings.prices import ModelPrice
+from warmprefix.settings.profiles import SELF_HOSTED
 
 log = structlog.get_logger()
 
@@ -23,7 +24,6 @@ HOUR_S = 3600
 # Providers round their costs.
 _SAME_PRICE = 0.99
 
-_SELF_HOSTED = frozenset({"vllm", "sglang", "llamacpp", "ollama"})
 # Other profiles have the same name in genai-prices.
 _SELLER_OF_PROFILE = {"gemini": "google", "xai": "x-ai", "moonshot": "moonshotai"}
 # Nobody hosts these models for themselves, so behind any gateway the maker's price is the guide.
@@ -104,7 +104,7 @@ class Prices:
         own = next(
             (price for glob, price in self._table if name == glob or fnmatchcase(name, glob)), None
         )
-        may_be_listed = profile not in _SELF_HOSTED and not (own and own.override)
+        may_be_listed = profile not in SELF_HOSTED and not (own and own.override)
         if may_be_listed and self._public and (listed := _listed(self._public, profile, name, url)):
             return listed
         if own is None:

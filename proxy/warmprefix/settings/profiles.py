@@ -55,6 +55,8 @@ _PROFILE_BY_DOMAIN = {
     "dashscope-us.aliyuncs.com": "qwen",
 }
 
+SELF_HOSTED = frozenset({"vllm", "sglang", "llamacpp", "ollama"})
+
 # TOML has no null, so this word takes away a marker or header that a profile has.
 _NONE = "none"
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from typing import Any, TextIO
+from typing import TextIO
 
 import msgspec
 import structlog
@@ -127,21 +127,17 @@ def _report_loss(dropped: int) -> None:
     log.warning("records were dropped: standard output is blocked or closed", dropped=dropped)
 
 
-def to_json(event: EventDict, **_: Any) -> str:
+def record_line(record: Record) -> str:
     """ASCII only, so that no reader takes a character in a client's text for a line's end."""
-    fields = {"event": event["event"], **event}
     try:
-        return msgspec.json.encode(fields).decode("ascii")
+        return '{"event":"request",' + msgspec.json.encode(record)[1:].decode("ascii")
     except UnicodeError:
+        fields = {"event": "request", **msgspec.to_builtins(record)}
         return json.dumps(fields, separators=(",", ":"))
 
 
 def _as_json(logger: WrappedLogger, method: str, event: EventDict) -> str:
-    """As `to_json`, which is several times slower and so kept for records that need it."""
-    try:
-        return '{"event":"request",' + msgspec.json.encode(event["record"])[1:].decode("ascii")
-    except UnicodeError:
-        return to_json({"event": event["event"], **msgspec.to_builtins(event["record"])})
+    return record_line(event["record"])
 
 
 def _readable(logger: WrappedLogger, method: str, given: EventDict) -> str:

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from warmprefix.cli.check.replay import Lane, Replay, Replayed
 from warmprefix.cli.check.report import MODES, Report
 from warmprefix.cli.check.tally import Tally
 from warmprefix.cli.check.terminal import Terminal, counted
 from warmprefix.cli.requestfile import Entry, OtherEndpoint, Problem, RequestFiles, in_time_order
 from warmprefix.settings import Settings
-from warmprefix.telemetry.log import to_json
+from warmprefix.telemetry.log import record_line
 
 # Past this many the file is of some other kind, and more names would only bury the result.
 MAX_NAMED_PROBLEMS = 100
@@ -81,7 +79,7 @@ class Run:
         if self._report:
             self._report.add(request.entry, record)
         else:
-            self._terminal.print(to_json({"event": "request", **msgspec.to_builtins(record)}))
+            self._terminal.print(record_line(record))
 
     def _name(self, problem: Problem) -> None:
         # One line can hold many values that are all wrong in the same way.
