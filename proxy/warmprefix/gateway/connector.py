@@ -2,6 +2,7 @@
 
 import asyncio
 import select
+from collections.abc import Callable
 from typing import Any
 
 import aiohttp
@@ -22,7 +23,7 @@ class Connector(aiohttp.TCPConnector):
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         for _ in range(_MAX_DISCARDED):
             connection = await super().connect(*args, **kwargs)
-            if not _is_closed(connection):
+            if connection.transport and not watch_for_close(connection.transport)():
                 return connection
             connection.close()
             # The loop now sees the peer's other dead connections as well.
@@ -30,12 +31,11 @@ class Connector(aiohttp.TCPConnector):
         return await super().connect(*args, **kwargs)
 
 
-def _is_closed(connection: Connection) -> bool:
-    sock = connection.transport.get_extra_info("socket") if connection.transport else None
-    if not _PEER_CLOSED or sock is None:
-        return False
-    if sock.fileno() < 0:
-        return True
+def watch_for_close(transport: asyncio.Transport) -> Callable[[], bool]:
+    """What tells whether the peer has closed, even if the event loop has yet to notice."""
+    sock = transport.get_extra_info("socket")
+    if not _PEER_CLOSED or sock is None or sock.fileno() < 0:
+        return transport.is_closing
     poll = select.poll()
     poll.register(sock.fileno(), _PEER_CLOSED)
-    return bool(poll.poll(0))
+    return lambda: transport.is_closing() or sock.fileno() < 0 or bool(poll.poll(0))

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import aiohttp
 import structlog
 from aiohttp import web
 
 from warmprefix.gateway import headers, intake
 from warmprefix.gateway.access import Access
+from warmprefix.gateway.answer import Answer
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import CLIENT_LEFT, Fault
 from warmprefix.gateway.pool import Pool
@@ -103,18 +103,18 @@ class Handler:
         plan = await self._plan(exchange, call, is_undecodable=bool(body) and not call.body)
         upstream = await self._send(exchange, route, plan, body)
         del body, call
-        plan.drop_text(keeps_original=self._captures)
+        if not upstream.has_arrived:
+            plan.drop_text(keeps_original=self._captures)
         return await self._relay(exchange, upstream, keeper)
 
     async def _relay(
-        self, exchange: Exchange, upstream: aiohttp.ClientResponse, keeper: Keeper | None = None
+        self, exchange: Exchange, upstream: Answer, keeper: Keeper | None = None
     ) -> web.StreamResponse:
         try:
             exchange.status = upstream.status
             relay = Relay(exchange, upstream, self._state, keeper)
             return await relay.run(keep_alive=not self._watchdog.draining)
         finally:
-            # This closes the connection of a reply not read to its end, which stops the model.
             upstream.release()
 
     def _admit(self, exchange: Exchange) -> Route:
@@ -158,9 +158,7 @@ class Handler:
             raise Fault(400, "rejected", plan.refusal)
         return plan
 
-    async def _send(
-        self, exchange: Exchange, route: Route, plan: Plan, original: bytes
-    ) -> aiohttp.ClientResponse:
+    async def _send(self, exchange: Exchange, route: Route, plan: Plan, original: bytes) -> Answer:
         if route.upstream.has_replicas:
             is_stored = route.dialect == "responses"
             await self._dispatch(
@@ -177,7 +175,7 @@ class Handler:
 
     async def _send_planned(
         self, exchange: Exchange, route: Route, plan: Plan, original: bytes
-    ) -> aiohttp.ClientResponse:
+    ) -> Answer:
         sent = headers.as_planned(exchange.headers, plan)
         sent.update(exchange.trace_headers)
         body = original if plan.body is None else plan.body
@@ -193,7 +191,7 @@ class Handler:
             exchange.pins = pins
         await self._pool.dispatch(exchange, route, pinned)
 
-    async def _send_untouched(self, exchange: Exchange, route: Route) -> aiohttp.ClientResponse:
+    async def _send_untouched(self, exchange: Exchange, route: Route) -> Answer:
         request = exchange.request
         sent = headers.for_upstream(exchange.headers)
         if request.content_length is not None:

@@ -37,14 +37,20 @@ def _end_to_end(headers: Headers, dropped: frozenset[str]) -> CIMultiDict[str]:
     for listed in headers.getall("connection", ()):
         if listed != "keep-alive":
             dropped = dropped.union(name.strip() for name in listed.lower().split(","))
-    # Names go in one case, or aiohttp's client keeps only the last of `x-a` and `X-A`.
-    return CIMultiDict(
-        [
-            (lower, value)
-            for name, value in headers.items()
-            if (lower := name.lower()) not in dropped and not lower.startswith(_LOCAL_PREFIXES)
-        ]
-    )
+    kept = headers.copy()
+    for name in headers:
+        lower = name.lower()
+        if lower in dropped or lower.startswith(_LOCAL_PREFIXES):
+            kept.popall(name, None)
+    return kept
+
+
+def spelled(headers: CIMultiDict[str]) -> str:
+    """The lines of a head. Raises ValueError rather than let a value pass for another line."""
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    if not lines.count("\n") == lines.count("\r") == len(headers):
+        raise ValueError("a header holds a line break")
+    return lines
 
 
 def for_upstream(headers: Headers) -> CIMultiDict[str]:

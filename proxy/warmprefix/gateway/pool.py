@@ -1,10 +1,10 @@
-"""Connections to the upstreams, with each of aiohttp's client defaults set right for a proxy."""
+"""Calls an upstream's replicas in turn, until one takes the request."""
 
 import asyncio
 import ipaddress
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.request import getproxies_environment, proxy_bypass
 
@@ -14,6 +14,7 @@ from yarl import URL
 
 from warmprefix.gateway import held_key
 from warmprefix.gateway.access import Access
+from warmprefix.gateway.answer import Answer, MalformedReply
 from warmprefix.gateway.connector import Connector
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import Fault
@@ -21,12 +22,11 @@ from warmprefix.gateway.health import watch_health
 from warmprefix.gateway.replica import Replica
 from warmprefix.gateway.roster import Roster
 from warmprefix.gateway.routes import Route
+from warmprefix.gateway.wire import Body
+from warmprefix.gateway.wires import Wires
 from warmprefix.pipeline.dispatch import Dispatch
 from warmprefix.settings import Upstream
 from warmprefix.settings.limits import Limits
-
-# A stream is given as a function, since each replica tried needs a fresh one.
-Body = bytes | Callable[[], AsyncIterator[bytes]] | None
 
 # Only these prove that the request never left.
 _NOTHING_SENT = (
@@ -40,18 +40,17 @@ class Pool:
     def __init__(self, upstreams: Iterable[Upstream], limits: Limits, access: Access) -> None:
         self._access = access
         self._rosters = {upstream.name: Roster(upstream, outbound_proxy) for upstream in upstreams}
+        connector = Connector(limit=0, keepalive_timeout=limits.keepalive_s)
+        self._wires = Wires(connector, limits)
+        # For health checks.
         self._session = aiohttp.ClientSession(
-            connector=Connector(limit=0, keepalive_timeout=limits.keepalive_s),
-            # The watchdog times silence. Nothing limits how long a healthy stream runs.
-            timeout=aiohttp.ClientTimeout(total=None, connect=limits.connect_timeout_s),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             max_line_size=limits.max_header_bytes,
             max_field_size=limits.max_header_bytes,
         )
-        # aiohttp would repeat a PUT or DELETE whose connection broke, and has no public switch.
-        self._session._retry_connection = False
         self._watchers = [
             asyncio.create_task(watch)
             for roster in self._rosters.values()
@@ -61,6 +60,7 @@ class Pool:
                 watch_health(roster, self._session, access, limits.health_interval_s),
             )
         ]
+        self._watchers.append(asyncio.create_task(self._wires.close_stale()))
 
     def problem(self) -> str | None:
         return "; ".join(filter(None, (r.problem() for r in self._rosters.values()))) or None
@@ -86,11 +86,11 @@ class Pool:
         route: Route,
         headers: CIMultiDict[str],
         body: Body,
-    ) -> aiohttp.ClientResponse:
+    ) -> Answer:
         """Call the chosen replica, and the next only while nothing has been sent."""
         if exchange.key is not None:
             held_key.sign(headers, exchange.key, exchange.request, route)
-        failures = []
+        failures, tls = [], self._access.tls(route.upstream)
         roster = self._rosters[route.upstream.name]
         for replica in _attempts(exchange, roster):
             exchange.replica = replica.label
@@ -101,32 +101,23 @@ class Pool:
                 headers["connection"] = "close"
             exchange.wait_on("upstream")
             try:
-                response = await self._session.request(
-                    exchange.request.method,
-                    replica.target(route),
-                    headers=headers,
-                    data=body() if callable(body) else body,
-                    allow_redirects=False,
-                    proxy=replica.proxy,
-                    ssl=self._access.tls(route.upstream),
-                    server_hostname=replica.tls_name,
-                )
+                wire = self._wires.take(replica, tls) or await self._wires.connect(replica, tls)
+                answer = wire.send(exchange.request.method, replica.target(route), headers, body)
+                await answer.wait_for_head()
             except _NOTHING_SENT as error:
                 failures.append(f"{replica.label} ({_reason(error)})")
                 roster.failed(replica, _reason(error))
             except aiohttp.ClientError as error:
-                if isinstance(error.__cause__, Fault):
-                    raise error.__cause__ from None  # The client's upload broke, not the upstream.
                 message = (
                     f"{replica.label} gave no valid reply ({_reason(error)}). "
                     "It may have acted on the request, which was not sent again."
                 )
                 raise Fault(502, "upstream_failed", message) from None
             else:
-                replica.closes_after_streams = response.headers.get("server") == "llama.cpp"
-                if response.status < 500:
+                replica.closes_after_streams = answer.headers.get("server") == "llama.cpp"
+                if answer.status < 500:
                     roster.answered(replica)
-                return response
+                return answer
         why = ", ".join(failures) or roster.problem()
         raise Fault(502, "upstream_unreachable", f"cannot reach {why}.")
 
@@ -180,7 +171,7 @@ def _reason(error: aiohttp.ClientError) -> str:
         return "no connection within limits.connect_timeout_s"
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the outbound proxy answered {error.status}"
-    if isinstance(error, aiohttp.ClientResponseError):
+    if isinstance(error, MalformedReply | aiohttp.ClientResponseError):
         return "malformed HTTP, or a header over limits.max_header_bytes"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "its name did not resolve"

@@ -4,32 +4,34 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 import structlog
 from aiohttp import HttpVersion11, web
-from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 
 from warmprefix.gateway import headers, held_key
+from warmprefix.gateway.answer import Answer
 from warmprefix.gateway.exchange import Exchange
 from warmprefix.gateway.faults import STREAM_CUT, Fault
+from warmprefix.gateway.outlet import Outlet
 from warmprefix.gateway.response_cache import Keeper
 from warmprefix.gateway.tap import Tap
 from warmprefix.store.state import State
 
 log = structlog.get_logger()
 
-_UPSTREAM_DIED = (aiohttp.ClientError, HttpProcessingError, OSError)
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 class Relay:
-    """One reply. Every write is awaited, so a slow client slows the upstream."""
+    """One reply. A slow client slows the upstream."""
 
     def __init__(
         self,
         exchange: Exchange,
-        upstream: aiohttp.ClientResponse,
+        upstream: Answer,
         state: State,
         keeper: Keeper | None,
     ) -> None:
@@ -42,95 +44,94 @@ class Relay:
         self._key = held_key.worth_masking(exchange.key)
 
     async def run(self, keep_alive: bool) -> web.StreamResponse:
-        exchange, content, tap = self._exchange, self._upstream.content, self._exchange.tap
-        # A reply that is already here goes out with its head, in one write.
-        chunk = await self._read() if content.is_eof() else b""
-        if chunk and content.at_eof() and not self._ends_by_closing():
+        upstream, tap = self._upstream, self._exchange.tap
+        if upstream.has_arrived and not upstream.is_read and not upstream.ends_by_closing:
+            # A reply that is already here goes out with its head, in one write.
+            chunk = await self._read()
             if tap is not None:
                 chunk = await self._inspect(tap, chunk)
-            response = await self._open(web.Response(body=chunk), keep_alive)
-            await response.write_eof()
-            return response
+            outlet = self._open(keep_alive, len(chunk))
+        else:
+            outlet = self._open(keep_alive)
+            chunk = await self._stream(outlet)
+        outlet.put(chunk, is_last=True)
+        if not outlet.has_room():
+            await self._wait_for_client()
+        return outlet
 
-        response = await self._open(web.StreamResponse(), keep_alive)
+    async def _stream(self, outlet: Outlet) -> bytes:
+        """Pass on all but the last chunk, which is returned."""
+        upstream, tap = self._upstream, self._exchange.tap
+        chunk, sink = b"", None
         while True:
-            chunk = chunk or await self._read()
-            ended = content.at_eof()
+            outlet.put(chunk)
+            if not outlet.has_room():
+                await self._wait_for_client()
+            chunk = await self._read(sink)
+            is_last = upstream.is_read
             if tap is not None:
                 chunk = await self._inspect(tap, chunk)
-            exchange.wait_on("client")
-            if ended:
+                if self._keeper is None and (defer := tap.shortcut()):
+                    sink = partial(self._pass_on, defer, outlet)
+            if is_last:
                 break
-            if chunk:
-                await response.write(chunk)
-                chunk = b""
-            if tap is not None and self._keeper is None and (defer := tap.shortcut()):
-                chunk = await self._pass_while(defer, response)
-        if tap is not None and tap.cut and self._ends_by_closing():
+        if tap is not None and tap.cut and upstream.ends_by_closing:
             # Our own framing would vouch for an end that the upstream's could not.
-            await response.write(chunk)
+            outlet.put(chunk)
             raise self._died()
-        await response.write_eof(chunk)
-        return response
+        return chunk
 
-    async def _pass_while(
-        self, defer: Callable[[bytes], bool], response: web.StreamResponse
-    ) -> bytes:
-        """The middle of a stream, at the least cost. Returns the first chunk that needs more."""
-        exchange, content = self._exchange, self._upstream.content
-        while True:
-            exchange.wait_on("upstream")
-            try:
-                chunk = await content.readany()
-            except _UPSTREAM_DIED:
-                raise self._died() from None
-            if content.is_eof() or not defer(chunk):
-                return chunk
-            exchange.wait_on("client")
-            await response.write(chunk)
+    def _pass_on(self, defer: Callable[[bytes], bool], outlet: Outlet, chunk: bytes) -> bool:
+        """The middle of a stream, at the least cost. Declines a chunk that needs more."""
+        if not (outlet.has_room() and defer(chunk)):
+            return False
+        self._exchange.quiet_s = 0.0
+        outlet.put(chunk)
+        return True
 
-    async def _read(self) -> bytes:
+    async def _wait_for_client(self) -> None:
+        self._exchange.wait_on("client")
+        await self._exchange.request.writer.drain()
+
+    async def _read(self, sink: Callable[[bytes], bool] | None = None) -> bytes:
         self._exchange.wait_on("upstream")
         try:
             if self._key and self._upstream.status >= 300:
                 return await self._read_masked(self._key.encode())
-            return await self._upstream.content.readany()
-        except _UPSTREAM_DIED:
+            return await self._upstream.read(sink)
+        except aiohttp.ClientError:
             raise self._died() from None
 
     async def _read_masked(self, key: bytes) -> bytes:
         """An error may quote the key that it refused. The mask keeps the reply's length."""
-        content, chunk = self._upstream.content, b""
+        upstream, chunk = self._upstream, b""
         while True:
-            chunk = (chunk + await content.readany()).replace(key, b"*" * len(key))
-            if content.at_eof() or not held_key.ends_within(chunk, key):
+            chunk = (chunk + await upstream.read()).replace(key, b"*" * len(key))
+            if upstream.is_read or not held_key.ends_within(chunk, key):
                 return chunk
 
-    async def _open(self, response: web.StreamResponse, keep_alive: bool) -> web.StreamResponse:
+    def _open(self, keep_alive: bool, length: int | None = None) -> Outlet:
         exchange, upstream = self._exchange, self._upstream
-        response.set_status(upstream.status, upstream.reason)
-        relayed = headers.for_client(upstream.headers)
+        relayed, reason = headers.for_client(upstream.headers), upstream.reason
         if key := self._key:
-            response.headers.extend([(k, v.replace(key, "***")) for k, v in relayed.items()])
-        else:
-            response.headers.extend(relayed)
+            relayed = CIMultiDict((k, v.replace(key, "***")) for k, v in relayed.items())
+            reason = reason.replace(key, "***")
         if exchange.tap is None:
-            response.headers["x-warmprefix-request-id"] = exchange.id
+            relayed["x-warmprefix-request-id"] = exchange.id
         else:
-            headers.announce(response.headers, exchange.tap.plan.record)
+            headers.announce(relayed, exchange.tap.plan.record)
             if exchange.tap.rewrites:
-                headers.forget_original_bytes(response.headers)
-        if not keep_alive:
-            response.force_close()
-        exchange.wait_on("client")
-        await response.prepare(exchange.request)
-        exchange.response = response
-        return response
+                headers.forget_original_bytes(relayed)
+        if length is not None:
+            relayed["content-length"] = str(length)
+        outlet = Outlet(exchange.request, upstream.status, reason, relayed, keep_alive=keep_alive)
+        exchange.response = outlet
+        return outlet
 
     async def _inspect(self, tap: Tap, chunk: bytes) -> bytes:
         """Read a chunk, and if it is the last, store the counts before the client can have it."""
         exchange = self._exchange
-        ended = self._upstream.content.at_eof()
+        ended = self._upstream.is_read
         chunk = tap.feed(chunk)
         if ended:
             chunk += tap.close()
@@ -172,10 +173,6 @@ class Relay:
         if reply.has_delta:
             self._awaits_delta = False
             tap.plan.record.first_delta_ms = self._exchange.elapsed_ms()
-
-    def _ends_by_closing(self) -> bool:
-        framing = self._upstream.headers
-        return "content-length" not in framing and "transfer-encoding" not in framing
 
     def _died(self) -> Fault:
         return Fault(502, STREAM_CUT, f"{self._exchange.replica} broke off its reply.")
