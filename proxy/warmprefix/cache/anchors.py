@@ -1,5 +1,7 @@
 """The marks that a request leaves, by which the next one in its conversation finds it."""
 
+from collections.abc import Iterator
+
 import msgspec
 from xxhash import xxh3_64_digest
 
@@ -108,39 +110,40 @@ class Anchors:
         return bool(self._scope)
 
     def probes(self) -> list[Probe]:
-        """What to look up, the best evidence first."""
-        found = []
+        return list(self.each_probe())
+
+    def each_probe(self) -> Iterator[Probe]:
+        """What to look up, the best evidence first. Most requests need only the first two."""
         if self._prompt.continues_upstream:
             key = self.response_key(self._previous_response)
-            found.append(Probe(key, Kind.RESPONSE_ANCHOR, self.start))
+            yield Probe(key, Kind.RESPONSE_ANCHOR, self.start)
         else:
-            found.append(self._probe(Kind.EXACT_ANCHOR, self.tip, self.end))
+            yield self._probe(Kind.EXACT_ANCHOR, self.tip, self.end)
             for rank, position in enumerate(self.replies):
-                found.append(self._probe(Kind.EXACT_ANCHOR, self._exact(position), position))
+                yield self._probe(Kind.EXACT_ANCHOR, self._exact(position), position)
                 if rank == 0 and (digest := self._masked(position, len(self.replies) - 1)):
-                    found.append(self._probe(Kind.HISTORY_ANCHOR, digest, position))
-                found.append(self._probe(Kind.HISTORY_ANCHOR, self._history(position), position))
+                    yield self._probe(Kind.HISTORY_ANCHOR, digest, position)
+                yield self._probe(Kind.HISTORY_ANCHOR, self._history(position), position)
                 if rank < 2:
                     for digest in self._messages(position):
-                        found.append(self._probe(Kind.MESSAGE_ANCHOR, digest, position))
+                        yield self._probe(Kind.MESSAGE_ANCHOR, digest, position)
             # After a long jump, the conversation is still known by how it began.
             if self._thread_key and (first := self._first_reply) not in self.replies:
-                found.append(Probe(self._thread_key, Kind.THREAD_ANCHOR, first))
-                found.append(self._probe(Kind.EXACT_ANCHOR, self._exact(first), first))
+                yield Probe(self._thread_key, Kind.THREAD_ANCHOR, first)
+                yield self._probe(Kind.EXACT_ANCHOR, self._exact(first), first)
         if self._scope:
-            found.append(Probe(self._client_key(), Kind.CLIENT_ANCHOR, self.start))
-        return found
+            yield Probe(self._client_key(), Kind.CLIENT_ANCHOR, self.start)
 
     def writes(self, turn: bytes, *, is_side_call: bool) -> list[Write]:
-        of = self._keys.of
-        keys = [of(Kind.EXACT_ANCHOR, self.tip)]
+        prefix = self._keys.prefix
+        keys = [prefix + Kind.EXACT_ANCHOR + self.tip]
         if not self._prompt.continues_upstream:
-            keys.append(of(Kind.HISTORY_ANCHOR, self._history(self.end)))
+            keys.append(prefix + Kind.HISTORY_ANCHOR + self._history(self.end))
             if digest := self._masked(self.end, len(self.replies)):
-                keys.append(of(Kind.HISTORY_ANCHOR, digest))
+                keys.append(prefix + Kind.HISTORY_ANCHOR + digest)
             # A side call borrows another conversation's messages, and must not claim them.
-            if not is_side_call:
-                keys += [of(Kind.MESSAGE_ANCHOR, digest) for digest in self._messages(self.end)]
+            for digest in () if is_side_call else self._messages(self.end):
+                keys.append(prefix + Kind.MESSAGE_ANCHOR + digest)
             if self._thread_key:
                 keys.append(self._thread_key)
         if self._scope:
@@ -179,13 +182,13 @@ class Anchors:
         """
         if replies > _COMMON_REPLIES:
             return None
-        prompt = self._prompt
-        outlines = [
-            prompt.outline(i) for i in range(prompt.tools_end, self.start)[:MAX_OUTLINED_SYSTEM]
-        ]
-        if all(outline.shapes == outline.lines for outline in outlines if outline):
+        prompt, shapes, lines = self._prompt, b"", b""
+        for index in range(prompt.tools_end, self.start)[:MAX_OUTLINED_SYSTEM]:
+            if outline := prompt.outline(index):
+                shapes += outline.shapes
+                lines += outline.lines
+        if shapes == lines:
             return None
-        shapes = b"".join(outline.shapes for outline in outlines if outline)
         return xxh3_64_digest(self._history(position) + shapes, self._seed)
 
     def _messages(self, position: int) -> list[bytes]:

@@ -1,5 +1,6 @@
 """Digests of a prompt's prefixes. One equal digest vouches for all that stands before it."""
 
+from bisect import bisect_left
 from itertools import accumulate
 
 import msgspec
@@ -35,16 +36,13 @@ class Chain:
         self._starts = list(accumulate([element.weight for element in prompt.elements], initial=0))
         self.weight = self._starts[-1]
         self._ends: dict[int, Point] = {}
-        grammar, settings = prompt.grammar, prompt.settings
-        split = [digest for name, digest in settings.items() if name in grammar.settings]
-        self._head_seed = xxh3_64_intdigest(
-            b"".join((prompt.model.encode(), *split)), upstream_seed
-        )
-        earlier = b""
+        grammar, settings, split, earlier = prompt.grammar, prompt.settings, b"", b""
+        for name, digest in settings.items():
+            split += digest if name in grammar.settings else b""
+        self._head_seed = xxh3_64_intdigest(prompt.model.encode() + split, upstream_seed)
         if prompt.continues_upstream:
-            earlier = repr(
-                (prompt.value("previous_response_id"), prompt.value("conversation"))
-            ).encode()
+            held = prompt.value("previous_response_id"), prompt.value("conversation")
+            earlier = repr(held).encode()
         self._history_seed = xxh3_64_intdigest(
             earlier + b"".join(settings.values()), self._head_seed
         )
@@ -56,14 +54,17 @@ class Chain:
 
     def at(self, element: int, block: int = LAST_BLOCK) -> Point:
         """The end of an element, or of one of its blocks."""
-        if block == LAST_BLOCK and element in self._ends:
-            return self._ends[element]
-        ends = self.prompt.elements[element].block_ends
-        digest, weight = ends[block]
-        if block == LAST_BLOCK:
-            self._ends[element] = point = self.within(element, digest, weight, LAST_BLOCK)
-            return point
-        return self.within(element, digest, weight, LAST_BLOCK if block == len(ends) - 1 else block)
+        if block != LAST_BLOCK:
+            ends = self.prompt.elements[element].block_ends
+            return self.within(
+                element, *ends[block], LAST_BLOCK if block == len(ends) - 1 else block
+            )
+        point = self._ends.get(element)
+        if point is None:
+            seed = self._head_seed if element < self.head_end else self._history_seed
+            digest = xxh3_64_digest(self._digests[: 8 * element + 8], seed)
+            point = self._ends[element] = Point(self._starts[element + 1], digest, element, block)
+        return point
 
     def within(self, element: int, digest: bytes, weight: int, block: int = INSIDE_TEXT) -> Point:
         seed = self._head_seed if element < self.head_end else self._history_seed
@@ -72,12 +73,14 @@ class Chain:
 
     def find(self, digest: bytes, element: int, block: int) -> Point | None:
         """An earlier request's point, if this prompt has it too."""
-        elements = self.prompt.elements
-        if not 0 <= element < len(elements) or block >= len(elements[element].block_ends):
-            return None
-        if block == INSIDE_TEXT:
-            return None
-        point = self.at(element, block)
+        point = self._ends.get(element) if block == LAST_BLOCK else None
+        if point is None:
+            elements = self.prompt.elements
+            if not 0 <= element < len(elements) or block == INSIDE_TEXT:
+                return None
+            if block >= len(elements[element].block_ends):
+                return None
+            point = self.at(element, block)
         return point if point.digest == digest else None
 
     def blocks_between(self, first: Point, last: Point) -> int:
@@ -89,7 +92,7 @@ class Chain:
         """The first point that is at least `weight` deep."""
         if self.weight < weight:
             return None
-        index = next(i for i, start in enumerate(self._starts[1:]) if start >= weight)
+        index = bisect_left(self._starts, weight, 1) - 1
         cuts = self.prompt.cuts(index) if index >= self.prompt.tools_end else []
         inside = (self.within(index, *cut) for cut in cuts)
         return next((point for point in inside if point.weight >= weight), self.at(index))

@@ -73,5 +73,6 @@ def choose_points(chain: Chain, required: Iterable[Point], *, thorough: bool) ->
                 points.update(chain.within(index, *cut) for cut in prompt.cuts(index))
             blocks = range(len(prompt.elements[index].block_ends))
             points.update(chain.at(index, block) for block in blocks[-_EDGE_ELEMENTS:])
-    points.update(chain.at(index) for index in indexes if index >= 0)
+    indexes.difference_update((-1, -2))
+    points.update(map(chain.at, indexes))
     return sorted(points)

@@ -46,11 +46,13 @@ class Count(msgspec.Struct, frozen=True, gc=False):
 class Keys:
     """Keys of one tenant. Each starts from the tenant, so none can match another's."""
 
-    __slots__ = ("prefix", "seed")
+    __slots__ = ("checkpoints", "prefix", "seed")
 
     def __init__(self, tenant: bytes, seed: int) -> None:
         self.prefix = FORMAT_VERSION + tenant
         self.seed = seed
+        # What the commonest keys start with.
+        self.checkpoints = self.prefix + Kind.CHECKPOINT
 
     def of(self, kind: Kind, digest: bytes) -> bytes:
         return self.prefix + kind + digest

@@ -27,31 +27,33 @@ def _titled_parts(outline: Outline) -> list[tuple[str, int]]:
 def layout_of(chain: Chain, newest: int, moved: list[Point], total_tokens: int) -> list[Stretch]:
     """`newest` is the element after the last reply, and `moved` where moved text does."""
     prompt, per_weight = chain.prompt, total_tokens / max(chain.weight, 1)
-    parts = [Stretch("tools", "", chain.start_of(prompt.tools_end))]
+    position = chain.start_of(prompt.tools_end)
+    parts = [Stretch("tools", "", round(position * per_weight))]
     system = range(prompt.tools_end, chain.head_end)
     for index in system[:_MAX_SYSTEM_ELEMENTS]:
         element = prompt.elements[index]
         if element.titled_parts is None:
             outline = element.outline
             element.titled_parts = _titled_parts(outline) if outline else [("", element.weight)]
-        parts += [Stretch("system", title, weight) for title, weight in element.titled_parts]
-    position = sum(part.tokens for part in parts)
+        for title, weight in element.titled_parts:
+            parts.append(Stretch("system", title, round(weight * per_weight)))
+            position += weight
 
-    def run_to(kind: StretchKind, end: int) -> None:
-        nonlocal position
-        parts.append(Stretch(kind, "", max(0, end - position)))
-        position = max(position, end)
-
-    if system[_MAX_SYSTEM_ELEMENTS:]:
-        run_to("system", chain.head.weight)
+    # The rest, each by where it ends.
+    ends: list[tuple[StretchKind, int]] = []
+    if len(system) > _MAX_SYSTEM_ELEMENTS:
+        ends.append(("system", chain.head.weight))
     newest_start = chain.start_of(max(newest, chain.head_end))
     for point in moved:
-        run_to("history", min(newest_start, point.weight))
-        run_to("newest", point.weight)
         own_end = chain.start_of(point.element + 1)
-        run_to("moved", own_end if own_end > point.weight else chain.start_of(point.element + 2))
-    run_to("history", newest_start)
-    run_to("newest", chain.weight)
-    for part in parts:
-        part.tokens = round(part.tokens * per_weight)
+        ends += (
+            ("history", min(newest_start, point.weight)),
+            ("newest", point.weight),
+            ("moved", own_end if own_end > point.weight else chain.start_of(point.element + 2)),
+        )
+    ends += (("history", newest_start), ("newest", chain.weight))
+    for kind, end in ends:
+        if end > position:
+            parts.append(Stretch(kind, "", round((end - position) * per_weight)))
+            position = end
     return [part for part in parts if part.tokens]

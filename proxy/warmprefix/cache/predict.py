@@ -1,5 +1,7 @@
 """Says how much of a prompt the provider will read from its cache, before it is sent."""
 
+from operator import attrgetter
+
 import msgspec
 
 from warmprefix.cache.breakpoints import is_found_unmarked
@@ -12,6 +14,7 @@ from warmprefix.record import Shortfall
 
 # After this many misses in a row, a model is taken not to cache until it is seen to.
 MISSES_TO_DOUBT = 3
+_weight, _tokens = attrgetter("weight"), attrgetter("tokens")
 
 
 class Match(msgspec.Struct, frozen=True, gc=False):
@@ -40,17 +43,18 @@ class Prediction(msgspec.Struct, frozen=True, gc=False):
 def _echoed_tokens(chain: Chain, point: Point, checkpoint: Checkpoint) -> int:
     """What an engine that keeps its own reply gains when the client sends that reply back."""
     prompt, start = chain.prompt, point.element + 1
-    if point.block != LAST_BLOCK or checkpoint.reply_digest is None:
-        return 0
-    if not (span := reply_span(prompt, start)):
+    if point.block != LAST_BLOCK or not (span := reply_span(prompt, start)):
         return 0
     if checkpoint.reasoning_tokens and not echoes_reasoning(prompt, start):
         return 0
-    if checkpoint.reply_digest != echo_at(prompt, start):
+    echo = prompt.elements[start].echo if len(span) == 1 else echo_at(prompt, start)
+    if checkpoint.reply_digest != echo:
         return 0
-    # A call is parsed and rendered again, and often parts from the generated text on the way.
-    has_calls = any(prompt.elements[index].segment.spellings for index in span)
-    return checkpoint.reply_tokens // 2 if has_calls else checkpoint.reply_tokens
+    for index in span:
+        # A call is parsed and rendered again, and often parts from the generated text on the way.
+        if prompt.elements[index].segment.spellings:
+            return checkpoint.reply_tokens // 2
+    return checkpoint.reply_tokens
 
 
 def find_matches(chain: Chain, points: list[Point], known: Known, rules: CacheRules) -> list[Match]:
@@ -58,14 +62,19 @@ def find_matches(chain: Chain, points: list[Point], known: Known, rules: CacheRu
     for point in points:
         if checkpoint := known.get(point.digest):
             tokens = checkpoint.tokens
-            if rules.keeps_reply:
+            if rules.keeps_reply and checkpoint.reply_digest is not None:
                 tokens += _echoed_tokens(chain, point, checkpoint)
             matches.append(Match(tokens, point.weight, checkpoint, point))
     return matches
 
 
 def _obstacle(
-    match: Match, chain: Chain, breakpoints: dict[Point, float], rules: CacheRules, now: float
+    match: Match,
+    chain: Chain,
+    breakpoints: dict[Point, float],
+    rules: CacheRules,
+    now: float,
+    replica: int | None,
 ) -> Shortfall | None:
     checkpoint, point = match.checkpoint, match.point
     if not checkpoint.warm_at and checkpoint.is_pending:
@@ -82,7 +91,9 @@ def _obstacle(
     elif not checkpoint.warm_at or (rules.matching == "stored_unit" and point is None):
         # A stored-unit cache saves a shared opening only once it has seen two prompts part there.
         return "cold"
-    return None if checkpoint.is_warm(now) else "expired"
+    if not checkpoint.is_warm(now):
+        return "expired"
+    return None if replica is None or checkpoint.is_warm_on(replica, now) else "provider_switched"
 
 
 def _is_opening(chain: Chain, point: Point, rules: CacheRules) -> bool:
@@ -99,12 +110,15 @@ def _lookback(chain: Chain, point: Point, breakpoint_: Point) -> int:
     return blocks
 
 
-def _total_tokens(chain: Chain, matches: list[Match], scale: Scale) -> int:
-    anchor = max(
-        (match for match in matches if match.point),
-        key=lambda match: (match.checkpoint.is_exact, match.weight),
-        default=None,
-    )
+def _total_tokens(chain: Chain, ranked: list[Match], scale: Scale) -> int:
+    """Counted on from the deepest prefix that a reply counted, else from the deepest of all."""
+    anchor = None
+    for match in ranked:
+        if match.point and match.checkpoint.is_exact:
+            anchor = match
+            break
+        if match.point and anchor is None:
+            anchor = match
     if anchor is None:
         return scale.tokens_in(chain.weight)
     return anchor.checkpoint.tokens + scale.tokens_in(chain.weight - anchor.weight)
@@ -119,29 +133,24 @@ def predict(
     now: float,
     replica: int | None = None,
 ) -> Prediction:
-    total = _total_tokens(chain, matches, scale)
-    ranked = sorted(matches, key=lambda match: match.weight, reverse=True)
+    ranked = sorted(matches, key=_weight, reverse=True)
+    total = _total_tokens(chain, ranked, scale)
     if not ranked:
         return Prediction(total, 0, 0, 0, None, None, None)
-    obstacles = [_obstacle(match, chain, breakpoints, rules, now) for match in ranked]
-    if replica is not None:
-        obstacles = [
-            obstacle or (None if match.checkpoint.is_warm_on(replica, now) else "provider_switched")
-            for match, obstacle in zip(ranked, obstacles, strict=True)
-        ]
-    readable = [
-        match for match, obstacle in zip(ranked, obstacles, strict=True) if obstacle is None
-    ]
-    read = max(readable, key=lambda match: match.tokens, default=None)
-    shared = max(ranked, key=lambda match: match.tokens)
+    shared = max(ranked, key=_tokens)
     total = max(total, shared.tokens)
+    read: Match | None = shared
+    judged = []
+    if _obstacle(shared, chain, breakpoints, rules, now, replica):
+        judged = [(it, _obstacle(it, chain, breakpoints, rules, now, replica)) for it in ranked]
+        read = max((match for match, why in judged if why is None), key=_tokens, default=None)
     cached = 0
     if read and read.tokens >= rules.minimum_tokens:
         # The last token is always computed again, to start the reply from.
         cached = min(read.tokens, total - 1) // rules.step_tokens * rules.step_tokens
     obstacle = None
     if read is not shared:
-        missed = [o for m, o in zip(ranked, obstacles, strict=True) if o and m.tokens > cached]
+        missed = [why for match, why in judged if why and match.tokens > cached]
         # A prefix that was marked says more than a longer one that was not.
         obstacle = next((o for o in missed if o != "unmarked"), missed[0] if missed else None)
     cached = max(cached, 0)

@@ -1,7 +1,7 @@
 """Finds the earlier request that this one follows. Ambiguous means new."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,7 +71,7 @@ class Recognition(msgspec.Struct, frozen=True, gc=False):
 
 
 def candidates(
-    anchors: Anchors, probes: Sequence[Probe], values: Mapping[bytes, bytes]
+    anchors: Anchors, probes: Iterable[Probe], values: Mapping[bytes, bytes]
 ) -> list[Predecessor]:
     """The anchors that were found, down to the first that needs no more proof."""
     found: list[Predecessor] = []

@@ -59,7 +59,7 @@ class Footprint(msgspec.Struct, gc=False):
         )
         # Anthropic's clock starts with the request.
         warm_at = self.sent_at if self.rules.marker == "cache_control" else now
-        last_breakpoint = max(self.breakpoints, default=None)
+        last_breakpoint = max(self.breakpoints) if self.breakpoints else None
         cached = reply.cached_tokens or 0
         through = 0 if reply.cache_write_tokens is None else cached + reply.cache_write_tokens
 
@@ -69,6 +69,8 @@ class Footprint(msgspec.Struct, gc=False):
             is_end = point == self.chain.end
             if old is None:
                 new = Checkpoint(0, False, self.conversation, now)
+            elif not is_end and self._is_up_to_date(old, now):
+                continue
             else:
                 owner = old.owner if old.owner == self.conversation else ""
                 new = replace(old, owner=owner, seen_at=now, is_pending=False)
@@ -76,7 +78,7 @@ class Footprint(msgspec.Struct, gc=False):
                 new.tokens, new.is_exact = ruler.position(point), is_end and ruler.is_exact
             if is_end:
                 self._describe_reply(new, reply)
-            elif point == last_breakpoint and 0 < through <= ruler.total:
+            elif 0 < through <= ruler.total and point == last_breakpoint:
                 new.tokens, new.is_exact = through, True
             lifetime = self._lifetime(point, new.tokens)
             if self.rules.matching == "breakpoint" and reply.cached_tokens is not None:
@@ -101,7 +103,7 @@ class Footprint(msgspec.Struct, gc=False):
 
     def _judged(self, scale: Scale, reply: Reply) -> Scale:
         if reply.cached_tokens:
-            return replace(scale, misses=0)
+            return replace(scale, misses=0) if scale.misses else scale
         if reply.cached_tokens == 0 and self.prediction.cached_tokens:
             return replace(scale, misses=scale.misses + 1)
         return scale
@@ -116,10 +118,10 @@ class Footprint(msgspec.Struct, gc=False):
 
     def _lifetime(self, point: Point, tokens: int) -> float:
         """How long this request leaves a prefix warm, if at all."""
-        rules, read = self.rules, self.prediction.read
-        old = self.known.get(point.digest)
+        rules = self.rules
         if rules.matching == "block":
             return rules.lifetime_s
+        old, read = self.known.get(point.digest), self.prediction.read
         if rules.matching == "stored_unit":
             parted_here = old is not None and point == self._deepest_known()
             is_unit = point == self.chain.end or parted_here or (old and old.warm_at)
@@ -136,6 +138,18 @@ class Footprint(msgspec.Struct, gc=False):
             return False
         before = (old.holders or {}).get(self.replica, 0)
         return new.holders.get(self.replica, 0) - before > self.rules.lifetime_s * _REFRESH_SHARE
+
+    def _is_up_to_date(self, old: Checkpoint, now: float) -> bool:
+        """Whether it is plain, without working the new one out, that it is not worth rewriting."""
+        rules = self.rules
+        return (
+            rules.matching == "block"
+            and self.replica is None
+            and old.lifetime == rules.lifetime_s
+            and now - old.seen_at <= rules.lifetime_s * _REFRESH_SHARE
+            and not old.is_pending
+            and old.owner in (self.conversation, "")
+        )
 
     def _is_worth_rewriting(self, old: Checkpoint, new: Checkpoint) -> bool:
         return (

@@ -43,8 +43,11 @@ class Ruler(msgspec.Struct, frozen=True, gc=False):
         reply: Reply,
         estimate: int,
     ) -> "Ruler":
-        earlier = ((p.weight, known.get(p.digest)) for p in reversed(points) if p != chain.end)
-        weight, tokens = next(((w, c.tokens) for w, c in earlier if c and c.is_exact), (0, 0))
+        weight = tokens = 0
+        for point in reversed(points):
+            if (counted := known.get(point.digest)) and counted.is_exact and point != chain.end:
+                weight, tokens = point.weight, counted.tokens
+                break
         total, is_exact = reply.input_tokens or estimate, bool(reply.input_tokens)
         visible = tokens + scale.tokens_in(chain.weight - weight)
         if is_exact and total > _SEVERAL_PASSES * visible and _may_run_twice(chain.prompt):

@@ -1,12 +1,13 @@
 """The stages of one request, as plain code. The pipeline reads the store between them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import starmap
 
 import structlog
 
 from warmprefix.cache import affinity
-from warmprefix.cache.anchors import Anchors
+from warmprefix.cache.anchors import Anchors, Probe
 from warmprefix.cache.application import kind_of_app, printable
 from warmprefix.cache.breakpoints import find_breakpoints, has_markers, rules_in_force
 from warmprefix.cache.chain import Chain, Point
@@ -30,7 +31,7 @@ from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
 from warmprefix.settings import Settings
 from warmprefix.stabilise.draft import Draft
-from warmprefix.stabilise.edits import ENVELOPE_EDITS, HOLDOUT_EDITS, PROMPT_EDITS, apply_edits
+from warmprefix.stabilise.edits import ENVELOPE_EDITS, HOLDOUT_EDITS, apply_edits, prompt_edits_for
 
 log = structlog.get_logger()
 Values = Mapping[bytes, bytes]
@@ -38,7 +39,10 @@ _UNSTICKY = "provider.order turns off OpenRouter's sticky routing, so the sessio
 
 
 class Analysis:
-    """Call `first_keys`, `second_keys` and `conclude`, each with what the one before asked for."""
+    """Call `first_keys`, `second_keys` and `conclude`, each with what the one before asked for.
+
+    Or call `decide`, with all that the state holds.
+    """
 
     def __init__(
         self, call: Call, mode: Mode, workspace: Workspace, settings: Settings, profiles: Profiles
@@ -59,17 +63,16 @@ class Analysis:
         self._identity = client_identity(
             prompt, call.headers, rules.session_header, settings.session_headers
         )
-        kind = kind_of_app(prompt)
-        self._app = printable(call.headers.get("x-warmprefix-app", "").strip()) or kind
+        kind, label = kind_of_app(prompt), call.headers.get("x-warmprefix-app")
+        self._app = (label and printable(label.strip())) or kind
         self._anchors = Anchors(prompt, keys, self._identity.scope, kind)
-        self._probes = self._anchors.probes()
+        self._probes: Iterable[Probe] = self._anchors.each_probe()
         self._comparison = Comparison(call, mode, prompt, keys, self._app)
 
         model = keys.digest(call.upstream.name, prompt.model)
-        minute, app = int(call.now // 60), keys.digest(self._app, call.upstream.name, prompt.model)
+        self._app_digest = app = keys.digest(self._app, call.upstream.name, prompt.model)
         self._scale_key = keys.of(Kind.SCALE, model)
         self._refused_key = keys.of(Kind.REFUSED_EDITS, model)
-        self._load_keys = [keys.of(Kind.COUNTER, b"%b%d" % (app, m)) for m in (minute, minute - 1)]
         self._marking = None
         if self._could_mark:
             self._marking = Marking(
@@ -79,10 +82,12 @@ class Analysis:
 
     def first_keys(self) -> list[bytes]:
         """The history's anchors and the application's state."""
+        self._probes = list(self._probes)
         return [
             *[probe.key for probe in self._probes],
             *self._comparison.keys,
-            *self._load_keys,
+            self._load_key(0),
+            self._load_key(1),
             *(self._marking.keys if self._marking else ()),
             *([self._warning_key] if self._warning_key else ()),
             self._scale_key,
@@ -91,29 +96,37 @@ class Analysis:
 
     def second_keys(self, values: Values) -> list[bytes]:
         """The snapshots of likely predecessors, and the checkpoints of the likely body."""
+        self._draft_by(values)
+        return [
+            *[self._keys.of(Kind.SNAPSHOT, found.turn.slot) for found in self._candidates],
+            *[self._keys.checkpoints + digest for digest in self._digests],
+        ]
+
+    def decide(self, values: Values) -> Decision:
+        self._draft_by(values)
+        return self.conclude(values)
+
+    def _draft_by(self, values: Values) -> None:
         self._first = self._comparison.values = values
         if self._marking:
             self._marking.read(values)
-        self._disabled = frozenset(values.get(self._refused_key, b"").decode().split())
+        refused = values.get(self._refused_key)
+        self._disabled = frozenset(refused.decode().split() if refused else ())
         self._candidates = candidates(self._anchors, self._probes, values)
         likeliest = self._candidates[0] if self._candidates else None
         self._enter(self._draw(Recognition(likeliest)))
         self._stabilise(self._comparison.layout(likeliest))
         self._choose_points(likeliest)
         self._digests = {point.digest for point in self._points}
-        self._digests.update(point[0] for found in self._candidates for point in found.turn.points)
-        return [
-            *[self._keys.of(Kind.SNAPSHOT, found.turn.slot) for found in self._candidates],
-            *[self._keys.of(Kind.CHECKPOINT, digest) for digest in self._digests],
-        ]
+        for found in self._candidates:
+            for digest, _, _ in found.turn.points:
+                self._digests.add(digest)
 
     def conclude(self, values: Values) -> Decision:
-        keys, comparison = self._keys, self._comparison
-        known = {
-            digest: unpack_checkpoint(value)
-            for digest in self._digests
-            if (value := values.get(keys.of(Kind.CHECKPOINT, digest)))
-        }
+        comparison, stem, known = self._comparison, self._keys.checkpoints, {}
+        for digest in self._digests:
+            if value := values.get(stem + digest):
+                known[digest] = unpack_checkpoint(value)
         recognition = self._recognise(values, known)
         predecessor = recognition.predecessor
         if (trial := self._draw(recognition)) != self._trial:
@@ -158,16 +171,22 @@ class Analysis:
             return recognition.predecessor.turn.conversation
         return self._keys.digest(self._anchors.tip.hex(), recognition.twin.hex()).hex()
 
+    def _load_key(self, minutes_ago: int) -> bytes:
+        minute = self._call.now // 60 - minutes_ago
+        return self._keys.of(Kind.COUNTER, b"%b%d" % (self._app_digest, minute))
+
     def _defeats_stickiness(self) -> bool:
+        if self._call.upstream.profile != "openrouter":
+            return False
         routing = self._prompt.value("provider")
-        has_order = isinstance(routing, dict) and bool(routing.get("order"))
-        return has_order and self._call.upstream.profile == "openrouter"
+        return isinstance(routing, dict) and bool(routing.get("order"))
 
     def _recognise(self, values: Values, known: Known) -> Recognition:
-        found = self._candidates
-        snapshots = [values.get(self._keys.of(Kind.SNAPSHOT, each.turn.slot)) for each in found]
-        ends = [known.get(each.turn.points[0][0]) for each in found]
-        replies = [end.reply_digest if end else None for end in ends]
+        found, snapshots, replies = self._candidates, [], []
+        for each in found:
+            snapshots.append(values.get(self._keys.of(Kind.SNAPSHOT, each.turn.slot)))
+            end = known.get(each.turn.points[0][0])
+            replies.append(end.reply_digest if end else None)
         return recognise(self._prompt, self._anchors, found, snapshots, replies)
 
     def _stabilise(self, layout: Layout) -> None:
@@ -184,26 +203,26 @@ class Analysis:
         )
         # Such an edit could not be repeated after lost state, and the next turn would be refused.
         if not self._rules.binds_thinking:
-            apply_edits(self._draft, PROMPT_EDITS)
+            apply_edits(self._draft, prompt_edits_for(self._draft))
         self._chain = Chain(self._draft.prompt, self._workspace.upstream_seed)
 
     def _choose_points(self, predecessor: Predecessor | None) -> None:
         chain, draft = self._chain, self._draft
         turn = predecessor.turn if predecessor else None
         self._extends = bool(turn and chain.find(*turn.stable))
-        required: list[Point | None] = [
-            *[chain.find(*point) for point in (turn.points if turn else ())],
-            *find_breakpoints(chain, draft.prompt, self._rules),
-            *draft.stable_ends(chain),
-            None if draft.split_at is None else chain.at(draft.split_at, 0),
-        ]
+        required: list[Point | None] = [*find_breakpoints(chain, draft.prompt, self._rules)]
+        if turn:
+            required += starmap(chain.find, turn.points)
+        if draft.edits:
+            required += draft.stable_ends(chain)
+            required.append(None if draft.split_at is None else chain.at(draft.split_at, 0))
         self._points = choose_points(chain, filter(None, required), thorough=not self._extends)
 
     def _conversation(self, recognition: Recognition) -> Conversation:
         own, keys = self._identity.session, self._keys
         if recognition.predecessor is None:
             name = self._name_of(recognition)
-            load = max(int(self._first.get(key, 0)) for key in self._load_keys)
+            load = max(int(self._first.get(self._load_key(ago), 0)) for ago in (0, 1))
             shard = affinity.shard_of(own or name, load, self._rules)
             session = own or affinity.new_session(name, self._chain, shard, self._rules)
             cache_key = affinity.new_cache_key(self._app, shard, keys)
@@ -242,7 +261,7 @@ class Analysis:
         else:
             self._weigh_client_lifetime(known, scale)
         conversation = self._conversation(recognition)
-        changes = [Count(self._load_keys[0], 1, 120), *self._comparison.writes(draft.prompt)]
+        changes = [Count(self._load_key(0), 1, 120), *self._comparison.writes(draft.prompt)]
         draft.cache_key = conversation.cache_key
         if marking:
             changes += marking.weigh(

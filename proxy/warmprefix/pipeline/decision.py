@@ -176,9 +176,15 @@ class Decision:
         """The anchors and the snapshot, by which the next request finds this one."""
         chain, footprint, anchors = self.chain, self.footprint, self.anchors
         stable_ends = self.draft.stable_ends(chain)
-        read = footprint.prediction.read
-        kept = {*stable_ends, *footprint.breakpoints, chain.head, read and read.point}
-        points = [chain.end, *sorted(p for p in kept if p and p != chain.end and p.element >= 0)]
+        stable = min(stable_ends) if stable_ends else chain.at(self._last_lasting_element())
+        kept = {*stable_ends, *footprint.breakpoints, chain.head}
+        if (read := footprint.prediction.read) and read.point:
+            kept.add(read.point)
+        kept.discard(chain.end)
+        points = [chain.end.stored]
+        for point in sorted(kept):
+            if point.element >= 0 and point.block != INSIDE_TEXT:
+                points.append(point.stored)
         edited = bool(chain.prompt.edited_places)
         slot = self._slot()
         turn = Turn(
@@ -197,8 +203,8 @@ class Decision:
             reuse=self.conversation.reuse,
             arm=self.trial.arm if self.trial else None,
             replica=self.replica,
-            points=[point.stored for point in points if point.block != INSIDE_TEXT],
-            stable=min(stable_ends, default=chain.at(self._last_lasting_element())).stored,
+            points=points,
+            stable=stable.stored,
         )
         self.turn = _pack(turn)
         snapshot = Snapshot(

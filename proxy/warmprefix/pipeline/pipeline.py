@@ -20,6 +20,7 @@ from warmprefix.prompt.splice import SpliceError
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
 from warmprefix.settings import Settings, Upstream
+from warmprefix.store.memory import MemoryState
 from warmprefix.store.state import State
 
 log = structlog.get_logger()
@@ -38,6 +39,10 @@ class Pipeline:
     def __init__(self, settings: Settings, state: State) -> None:
         self._settings = settings
         self._state = state
+        # A subclass with a `get` of its own must be asked through it.
+        self._view = None
+        if isinstance(state, MemoryState) and type(state).get is MemoryState.get:
+            self._view = state.view
         self._aside = ThreadPoolExecutor(2, "analysis")
         self._profiles = Profiles(settings.profiles)
         secret = settings.secret.get_secret_value() if settings.secret else secrets.token_hex(32)
@@ -71,7 +76,11 @@ class Pipeline:
 
     async def _decide(self, call: Call, mode: Mode) -> Decision:
         workspace = self._tenants.workspace(call.tenant, call.upstream, call.dialect)
-        run = self._run_aside if len(call.body) > _MAX_INLINE_BYTES else _run_here
+        is_large = len(call.body) > _MAX_INLINE_BYTES
+        if self._view is not None and not is_large:
+            analysis = Analysis(call, mode, workspace, self._settings, self._profiles)
+            return analysis.decide(self._view())
+        run = self._run_aside if is_large else _run_here
         analysis = await run(Analysis, call, mode, workspace, self._settings, self._profiles)
         keys, started = analysis.first_keys(), time.monotonic()
         first = await self._read(keys, 0)

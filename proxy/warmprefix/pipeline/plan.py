@@ -9,7 +9,7 @@ import structlog
 
 from warmprefix.cache.application import printable
 from warmprefix.cache.checkpoints import Known
-from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Count, Kind, Write
+from warmprefix.cache.keys import APPLICATION_TTL_S, CONVERSATION_TTL_S, Count, Write
 from warmprefix.cache.shortfall import explain
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.credit import unaided
@@ -67,7 +67,7 @@ class Plan:
             time=iso_time(call.now),
             upstream=call.upstream.name,
             dialect=call.dialect,
-            app=printable(call.headers.get("x-warmprefix-app", "")) or None,
+            app=printable(label) if (label := call.headers.get("x-warmprefix-app")) else None,
             tenant=call.tenant,
             profile=call.upstream.profile,
             mode=call.mode,
@@ -135,9 +135,9 @@ class Plan:
 
     def _announce(self, decision: Decision) -> None:
         self._pending = decision.footprint.pending()
+        stem = decision.workspace.keys.checkpoints
         for digest, checkpoint in self._pending.items():
-            key = decision.workspace.keys.of(Kind.CHECKPOINT, digest)
-            self._state.put(key, _pack(checkpoint), _PENDING_TTL_S)
+            self._state.put(stem + digest, _pack(checkpoint), _PENDING_TTL_S)
 
     @_harmless
     def began(self, decision: Decision, now: float) -> None:
@@ -227,14 +227,14 @@ class Plan:
                 self._state.add(change.key, change.amount, change.ttl)
 
     def _put_checkpoints(self, decision: Decision, checkpoints: Known) -> None:
-        keys, end = decision.workspace.keys, decision.chain.end.digest
+        stem, end = decision.workspace.keys.checkpoints, decision.chain.end.digest
         for digest, checkpoint in checkpoints.items():
             floor = CONVERSATION_TTL_S if digest == end else _MIN_CHECKPOINT_TTL_S
             ttl = max(floor, checkpoint.lifetime)
-            self._state.put(keys.of(Kind.CHECKPOINT, digest), _pack(checkpoint), ttl)
+            self._state.put(stem + digest, _pack(checkpoint), ttl)
 
     def _withdraw(self, decision: Decision) -> None:
         """Take back what was announced as on its way into the provider's cache."""
         for digest in self._pending:
-            self._state.put(decision.workspace.keys.of(Kind.CHECKPOINT, digest), b"", 1)
+            self._state.put(decision.workspace.keys.checkpoints + digest, b"", 1)
         self._pending = {}

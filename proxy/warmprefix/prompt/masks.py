@@ -15,28 +15,29 @@ _TIME = (
     rb"(?:z\b| ?[+-]\d\d:?\d\d)?(?: (?:utc|gmt|bst|[cew]es?t|[ecmp][sd]t)\b(?:[+-]\d{1,2})?)?"
 )
 _OTHER_TIME = rb"\d{1,2}(?: ?[ap]\.?m\b\.?|h\d\d|(?:\.\d\d)? uhr)"
+_FROM_A_DIGIT = (
+    rb"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:t" + _TIME + rb")?",
+    rb"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}|\d{1,2}/\d{1,2}/\d\d",
+    rb"20\d{6}t\d{4,6}z?",
+    rb"20[2-9]\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?![_-]\w)",
+    _TIME,
+    _OTHER_TIME,
+    # A day, a month in any language, and a year.
+    rb"\d{1,2}(?:\.|er)? (?:de )?[a-z\x80-\xff]{3,20}\.? (?:de )?20\d\d",
+    _DAY + rb"\.?[ -](?:of )?" + _MONTH + rb"(?:,?[ -]\d{4})?",
+    # Unix time, in anything from seconds to nanoseconds.
+    rb"1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?",
+)
+_FROM_A_NAME = (
+    _MONTH + rb" {1,2}" + _DAY + rb"(?:,? \d{4})?",
+    _MONTH + rb" \d{4}",
+    rb"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+    rb"(?: (?:morning|afternoon|evening|night))?",
+)
+# The look ahead spares most words every alternative.
 _CLOCK = re.compile(
-    rb"(?<![a-z0-9])(?:"
-    + b"|".join(
-        (
-            rb"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:t" + _TIME + rb")?",
-            rb"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}|\d{1,2}/\d{1,2}/\d\d",
-            rb"20\d{6}t\d{4,6}z?",
-            rb"20[2-9]\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?![_-]\w)",
-            _TIME,
-            _OTHER_TIME,
-            # A day, a month in any language, and a year.
-            rb"\d{1,2}(?:\.|er)? (?:de )?[a-z\x80-\xff]{3,20}\.? (?:de )?20\d\d",
-            _DAY + rb"\.?[ -](?:of )?" + _MONTH + rb"(?:,?[ -]\d{4})?",
-            _MONTH + rb" {1,2}" + _DAY + rb"(?:,? \d{4})?",
-            _MONTH + rb" \d{4}",
-            rb"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
-            rb"(?: (?:morning|afternoon|evening|night))?",
-            # Unix time, in anything from seconds to nanoseconds.
-            rb"1[6-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?",
-        )
-    )
-    + rb")(?![a-z0-9])",
+    rb"(?<![a-z0-9])(?=\d|[adfjmnostw][aceho-ru][bcdeg-ilnprtuvy])(?:(?=\d)(?:%b)|%b)(?![a-z0-9])"
+    % (b"|".join(_FROM_A_DIGIT), b"|".join(_FROM_A_NAME)),
     re.IGNORECASE,
 )
 _EASTERN_TIME = r"\d{1,2}(?:時|时|点|시) ?\d{1,2}(?:分|분)(?: ?\d{1,2}(?:秒|초))?"

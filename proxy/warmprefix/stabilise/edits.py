@@ -46,9 +46,15 @@ ENVELOPE_EDITS = (
 )
 # A held-out request is otherwise untouched, but its counts are needed for the comparison.
 HOLDOUT_EDITS = (Edit("stream_usage", ("observe",), ask_for_stream_usage),)
+# The others all go by what was seen of an earlier request.
+_BY_RULE = tuple(edit for edit in PROMPT_EDITS if edit.apply in (fix_nonces, move_sections))
+
+
+def prompt_edits_for(draft: Draft) -> Sequence[Edit]:
+    return PROMPT_EDITS if draft.first_seen or draft.opening else _BY_RULE
 
 
 def apply_edits(draft: Draft, edits: Sequence[Edit]) -> None:
-    for edit in edits:
-        if draft.mode in edit.modes and edit.name not in draft.disabled and edit.apply(draft):
-            draft.edits.append(edit.name)
+    for name, modes, apply in edits:
+        if draft.mode in modes and name not in draft.disabled and apply(draft):
+            draft.edits.append(name)

@@ -2,7 +2,8 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 # What CPython spends on an entry besides its key and value: two bytes headers, a tuple, a float
 # and the ordered map's node.
@@ -12,6 +13,34 @@ _SWEEP_EVERY_S, _SWEPT_AT_ONCE = 0.1, 1000
 
 # A value and its expiry.
 Entry = tuple[bytes, float]
+
+
+class View(Mapping[bytes, bytes]):
+    """What a state holds, looked up on demand. An empty value counts as none."""
+
+    __slots__ = ("_entries", "_now")
+
+    def __init__(self, entries: OrderedDict[bytes, Entry], now: float) -> None:
+        self._entries, self._now = entries, now
+
+    def get(self, key: bytes, default: Any = None) -> Any:
+        entry = self._entries.get(key)
+        if entry is None or entry[1] <= self._now:
+            return default
+        self._entries.move_to_end(key)
+        return entry[0] or default
+
+    def __getitem__(self, key: bytes) -> bytes:
+        value: bytes | None = self.get(key)
+        if value is None:
+            raise KeyError(key)
+        return value
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (key for key, entry in self._entries.items() if entry[0] and entry[1] > self._now)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class MemoryState:
@@ -38,21 +67,34 @@ class MemoryState:
                 values.append(entry[0])
         return values
 
+    def view(self) -> View:
+        """With no round trip to save, a reader need not list all that it might want."""
+        return View(self._entries, self._clock())
+
     def entry(self, key: bytes) -> Entry | None:
         return self._entries.get(key)
 
     def put(self, key: bytes, value: bytes, ttl: float, if_absent: bool = False) -> None:
-        now = self._clock()
-        if if_absent and (entry := self._entries.get(key)) and entry[1] > now:
+        entries, now = self._entries, self._clock()
+        old = entries.get(key)
+        if old is None:
+            self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
+        elif if_absent and old[1] > now:
             return
-        self._store(key, value, now + ttl, now)
+        else:
+            self.used_bytes += len(value) - len(old[0])
+            entries.move_to_end(key)
+        entries[key] = entry = (value, now + ttl)
+        if self.changed is not None:
+            self.changed[key] = entry
+        if self.used_bytes > self._max_bytes or now >= self._next_sweep:
+            self._evict(now)
 
     def add(self, key: bytes, amount: int, ttl: float) -> None:
-        now = self._clock()
         entry = self._entries.get(key)
-        if entry is None or entry[1] <= now:
-            entry = (b"0", now + ttl)
-        self._store(key, b"%d" % (int(entry[0]) + amount), entry[1], now)
+        if entry is not None and (left_s := entry[1] - self._clock()) > 0:
+            amount, ttl = amount + int(entry[0]), left_s
+        MemoryState.put(self, key, b"%d" % amount, ttl)
 
     async def flush(self) -> None:
         """Writes are visible at once, so there is nothing to wait for."""
@@ -68,18 +110,6 @@ class MemoryState:
                 self._entries.move_to_end(key, last=False)
                 self.used_bytes += size
         return True
-
-    def _store(self, key: bytes, value: bytes, expiry: float, now: float) -> None:
-        entries = self._entries
-        if old := entries.pop(key, None):
-            self.used_bytes += len(value) - len(old[0])
-        else:
-            self.used_bytes += len(key) + len(value) + ENTRY_OVERHEAD_BYTES
-        entries[key] = entry = (value, expiry)
-        if self.changed is not None:
-            self.changed[key] = entry
-        if self.used_bytes > self._max_bytes or now >= self._next_sweep:
-            self._evict(now)
 
     def _evict(self, now: float) -> None:
         """Drop the least recently used while it is full, or while they have expired."""
