@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec import Raw
@@ -14,6 +14,9 @@ from warmprefix.prompt.outline import MAX_OUTLINE_BYTES, Outline, build_outline
 from warmprefix.prompt.segment import Segment, hash_item, hash_tool, text_cuts
 from warmprefix.prompt.splice import Json
 from warmprefix.settings.sections import NonceRule, SectionRule
+
+if TYPE_CHECKING:
+    from warmprefix.prompt.runs import Run
 
 Place = Literal["tools", "system", "history"]
 
@@ -44,6 +47,11 @@ class Element(msgspec.Struct, gc=False):
     titled_parts: list[tuple[str, int]] | None = None
     openings: tuple[bytes, bytes] | None = None
 
+    @property
+    def size(self) -> int:
+        """About what it takes in memory."""
+        return _ELEMENT_OVERHEAD_BYTES + 2 * len(self.packed) + 4 * len(self.packed_outline or b"")
+
 
 class Memo:
     """Two generations of a map: nearly an LRU, at the price of one lookup."""
@@ -51,6 +59,8 @@ class Memo:
     def __init__(self) -> None:
         self.recent: dict[int, Element] = {}
         self._older: dict[int, Element] = {}
+        self.runs: dict[int, Run] = {}
+        self.older_runs: dict[int, Run] = {}
         self._bytes = 0
 
     def revive(self, key: int) -> Element | None:
@@ -58,13 +68,13 @@ class Memo:
 
     def keep(self, key: int, element: Element) -> None:
         self.recent[key] = element
-        outline = element.packed_outline or b""
-        self.charge(_ELEMENT_OVERHEAD_BYTES + 2 * len(element.packed) + 4 * len(outline))
+        self.charge(element.size)
 
     def charge(self, size: int) -> None:
         self._bytes += size
         if self._bytes > MEMO_GENERATION_BYTES:
             self._older, self.recent, self._bytes = self.recent, {}, 0
+            self.older_runs, self.runs = self.runs, {}
 
 
 @dataclass(frozen=True, slots=True)

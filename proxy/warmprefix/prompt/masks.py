@@ -8,7 +8,8 @@ import re
 
 CLOCK, ID = b"\x01", b"\x02"
 
-_MONTH = rb"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTHS = b"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rb"(?:%b)[a-z]{0,6}\.?" % _MONTHS
 _DAY = rb"\d{1,2}(?:st|nd|rd|th)?"
 _TIME = (
     rb"\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:(?: |\xe2\x80\xaf)?[ap]\.?m\b\.?)?"
@@ -34,10 +35,12 @@ _FROM_A_NAME = (
     rb"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
     rb"(?: (?:morning|afternoon|evening|night))?",
 )
-# The look ahead spares most words every alternative.
+# Three letters that could open a month or a weekday. Other words are spared the alternatives.
+_NAMES = (_MONTHS + b"|mon|tue|wed|thu|fri|sat|sun").split(b"|")
+_LIKE_A_NAME = b"".join(b"[%b]" % bytes(sorted({*each})) for each in zip(*_NAMES, strict=True))
 _CLOCK = re.compile(
-    rb"(?<![a-z0-9])(?=\d|[adfjmnostw][aceho-ru][bcdeg-ilnprtuvy])(?:(?=\d)(?:%b)|%b)(?![a-z0-9])"
-    % (b"|".join(_FROM_A_DIGIT), b"|".join(_FROM_A_NAME)),
+    rb"(?<![a-z0-9])(?=\d|%b)(?:(?=\d)(?:%b)|%b)(?![a-z0-9])"
+    % (_LIKE_A_NAME, b"|".join(_FROM_A_DIGIT), b"|".join(_FROM_A_NAME)),
     re.IGNORECASE,
 )
 _EASTERN_TIME = r"\d{1,2}(?:時|时|点|시) ?\d{1,2}(?:分|분)(?: ?\d{1,2}(?:秒|초))?"

@@ -1,5 +1,6 @@
 """A request's prompt, in the order that providers render it: tools, system text, history."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,8 +11,9 @@ from xxhash import xxh3_64_digest
 from warmprefix.prompt import splice
 from warmprefix.prompt.blocks import Grammar, Item, Unreadable
 from warmprefix.prompt.elements import Analyser, Element, Place
-from warmprefix.prompt.envelope import OPTIONS, split_body
+from warmprefix.prompt.envelope import OPTIONS, Envelope, split_body
 from warmprefix.prompt.outline import Outline
+from warmprefix.prompt.runs import MIN_BODY_BYTES, STAND_IN, Run, Runs
 from warmprefix.prompt.splice import Json
 
 # Anthropic accepts 100,000 messages. A longer request is relayed without analysis.
@@ -169,9 +171,39 @@ def _setting_digest(name: str, raw: Raw, seed: int) -> bytes | None:
     return xxh3_64_digest(msgspec.json.encode(value), seed)
 
 
+def _split(body: bytes, grammar: Grammar, runs: Runs | None) -> tuple[Envelope, Run | None]:
+    """A known run is cut out first. Its stand-in then shows that it stood where it used to."""
+    if runs is not None and (run := runs.find()):
+        with suppress(msgspec.DecodeError):
+            envelope = split_body(runs.without(run), grammar)
+            place = slice(run.index, run.index + 1)
+            if [*map(bytes, envelope.history[place])] == [
+                STAND_IN
+            ] and not envelope.history_is_string:
+                envelope.history[place] = runs.items(run)
+                # It may have been split as a whole too, and that holds the stand-in.
+                envelope.fields.pop(grammar.history_field, None)
+                return envelope, run
+    return split_body(body, grammar), None
+
+
+def _analyse_history(
+    history: list[Json], analyser: Analyser, runs: Runs | None, run: Run | None
+) -> list[Element]:
+    if run is None:
+        elements = analyser.elements(history, "history")
+    else:
+        elements = analyser.elements(history[: run.index], "history") + run.elements
+        elements += analyser.elements(history[len(elements) :], "history")
+    if runs is not None:
+        runs.remember(run, history, elements)
+    return elements
+
+
 def _read(body: bytes, analyser: Analyser) -> Prompt:
     grammar = analyser.grammar
-    envelope = split_body(body, grammar)
+    runs = Runs(body, analyser) if len(body) >= MIN_BODY_BYTES else None
+    envelope, run = _split(body, grammar, runs)
     fields, tools, system = envelope.fields, envelope.tools, envelope.system
     history = envelope.history
     if not history and not (grammar.dialect == "responses" and (system or "prompt" in fields)):
@@ -191,7 +223,7 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
     elements = analyser.elements(tools, "tools") if tools else []
     if system:
         elements += analyser.elements(system, "system")
-    elements += analyser.elements(history, "history")
+    elements += _analyse_history(history, analyser, runs, run)
     strings: frozenset[Place] = frozenset(["system"] if envelope.system_is_string else [])
     prompt = Prompt(
         analyser,

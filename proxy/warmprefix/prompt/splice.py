@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Raw
 
-Json = bytes | Raw
+Json = bytes | Raw | memoryview
 Path = tuple[str | int, ...]
 Span = tuple[int, int]
 

@@ -1,0 +1,122 @@
+"""Finds, by its digest, a run of messages that an earlier body had at the same place.
+
+History repeats on every call, and scanning its JSON costs twenty times as much as hashing it.
+"""
+
+import re
+import secrets
+from collections.abc import Sequence
+from itertools import accumulate
+
+import msgspec
+from xxhash import xxh3_64_intdigest, xxh3_128
+
+from warmprefix.prompt.elements import Analyser, Element
+from warmprefix.prompt.splice import Json
+
+# A shorter body is scanned about as fast as a run is found in it.
+MIN_BODY_BYTES = 24 * 1024
+# Stands for a run while the rest of the body is split. No client can guess it.
+STAND_IN = b'"%b"' % secrets.token_hex(16).encode()
+# A run is filed under the bytes just ahead of the last multiple of the step that it covers.
+_STEP_BYTES, _WINDOW_BYTES = 4096, 64
+# Each run that is tried costs a hash of it.
+_MAX_TRIES = 3
+# A client's marker on one of these last messages will have moved on in its next request.
+_MARKED_TAIL = 6
+_ITEM_OVERHEAD_BYTES = 140
+_SEPARATOR = re.compile(rb"[ \t\r\n]{0,64},[ \t\r\n]{0,64}")
+
+
+class Run(msgspec.Struct, gc=False):
+    """Items of a history from its first reply on. What is ahead of that changes too often."""
+
+    # Which item of the history is its first, and where that starts in the body.
+    index: int
+    start: int
+    separator: bytes
+    places: list[slice]
+    elements: list[Element]
+    digest: bytes = b""
+    # What its elements count for in the memo.
+    size: int = 0
+
+    @property
+    def end(self) -> int:
+        return int(self.places[-1].stop) if self.places else self.start
+
+
+class Runs:
+    """For one body. Call `find`, then `remember`."""
+
+    def __init__(self, body: bytes, analyser: Analyser) -> None:
+        self._body, self._view = body, memoryview(body)
+        self._memo, self._seed = analyser.memo, analyser.memo_seed
+        self._hasher = xxh3_128(seed=self._seed)
+
+    def find(self) -> Run | None:
+        """The longest known run. It leaves the memo, since this request is about to extend it."""
+        memo, tries = self._memo, 0
+        for mark in range(len(self._body) // _STEP_BYTES * _STEP_BYTES, 0, -_STEP_BYTES):
+            key = self._key(mark)
+            run = memo.runs.get(key) or memo.older_runs.get(key)
+            if run is None:
+                continue
+            self._hasher = xxh3_128(self._view[run.start : run.end], self._seed)
+            if self._hasher.digest() == run.digest:
+                if memo.runs.pop(key, None) is None:
+                    memo.older_runs.pop(key, None)
+                    memo.charge(run.size)
+                return run
+            if (tries := tries + 1) == _MAX_TRIES:
+                break
+        return None
+
+    def without(self, run: Run) -> bytes:
+        return b"".join((self._view[: run.start], STAND_IN, self._view[run.end :]))
+
+    def items(self, run: Run) -> list[Json]:
+        return list(map(self._view.__getitem__, run.places))
+
+    def remember(self, run: Run | None, raws: Sequence[Json], elements: Sequence[Element]) -> None:
+        """`raws` and `elements` are the whole history, which holds `run` if one is given."""
+        run = run or self._begin(raws, elements)
+        if run is None:
+            return
+        first, last = run.index + len(run.places), len(elements)
+        tail = range(max(first, last - _MARKED_TAIL), last)
+        last = next((index for index in tail if elements[index].markers), last)
+        separator, added = run.separator, raws[first:last]
+        start = run.end + len(separator) if run.places else run.start
+        # Only what is seen to be these very items, joined, may be taken for them later.
+        text = separator.join([b"", *added] if run.places else added)
+        if added and self._body.startswith(text, run.end):
+            starts = accumulate([len(raw) + len(separator) for raw in added], initial=start)
+            places = [slice(at, at + len(raw)) for at, raw in zip(starts, added, strict=False)]
+            self._hasher.update(text)
+            self._memo.charge(_ITEM_OVERHEAD_BYTES * len(added))
+            new = elements[first:last]
+            size = run.size + sum([_ITEM_OVERHEAD_BYTES + element.size for element in new])
+            run = Run(
+                run.index,
+                run.start,
+                separator,
+                run.places + places,
+                [*run.elements, *new],
+                self._hasher.digest(),
+                size,
+            )
+        mark = run.end // _STEP_BYTES * _STEP_BYTES
+        if mark - _WINDOW_BYTES >= run.start:
+            self._memo.runs[self._key(mark)] = run
+
+    def _begin(self, raws: Sequence[Json], elements: Sequence[Element]) -> Run | None:
+        index = next((n for n, it in enumerate(elements) if it.role == "assistant"), None)
+        if index is None or (start := self._body.find(raws[index])) < 0:
+            return None
+        separator = _SEPARATOR.match(self._body, start + len(raws[index]))
+        self._hasher = xxh3_128(seed=self._seed)
+        return separator and Run(index, start, separator[0], [], [])
+
+    def _key(self, mark: int) -> int:
+        return xxh3_64_intdigest(self._view[mark - _WINDOW_BYTES : mark], self._seed) ^ mark
