@@ -1,0 +1,19 @@
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from tests.compatibility.stores import KINDS, STORED, expected, reopened
+
+VERSIONS = sorted(folder.name for folder in STORED.iterdir() if folder.is_dir())
+
+
+@pytest.fixture(params=[(version, kind) for version in VERSIONS for kind in KINDS], ids="-".join)
+def stored(request):
+    """What a release said of one of its stores. `async with stored.open()` serves a copy."""
+    said = expected(*request.param)
+    records = {record["id"]: record for record in said["answers"]["requests"]["items"]}
+    return SimpleNamespace(
+        **said | {"latest": {name: records[it] for name, it in said["latest"].items()}},
+        open=partial(reopened, *request.param, said["now"]),
+    )
