@@ -231,3 +231,14 @@ def test_a_variable_that_holds_a_key_or_token_is_no_misspelt_setting(tmp_path):
     assert settings.api_key_env == "WARMPREFIX_API_KEY"
     with pytest.raises(ConfigError, match="WARMPREFIX_TOKEN: unknown setting"):
         load_settings(environ=environ)
+
+
+@pytest.mark.parametrize("value", ["[" * 5000, "1" * 5000], ids=["deep", "long"])
+def test_a_value_that_python_cannot_hold_is_one_line(load, value):
+    assert mistake(load, f"port = {value}") == "w.toml: a value is too long or nested too deeply"
+
+
+def test_a_tilde_in_the_data_folder_is_read_as_a_shell_reads_it(load, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load('data_dir = "~/data"').data_folder == tmp_path / "data"
+    assert str(load('data_dir = "~nobody-here"').data_folder) == "~nobody-here"

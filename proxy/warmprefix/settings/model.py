@@ -2,6 +2,7 @@
 and one that carries a `Flag` is also an option of `serve`.
 """
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -246,7 +247,7 @@ class Settings(BaseModel):
     def data_folder(self) -> Path:
         if self.data_dir is None:
             return platformdirs.user_data_path("warmprefix", appauthor=False)
-        return Path(self.data_dir).expanduser()
+        return Path(os.path.expanduser(self.data_dir))
 
     @cached_property
     def routes(self) -> dict[str, Upstream]:

@@ -25,6 +25,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(re.sub(r"\r+\n?", "\n", text))
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}: not valid TOML: {error}{_key_at_fault(text, error)}") from None
+    except (RecursionError, ValueError):
+        raise ConfigError(f"{path}: a value is too long or nested too deeply") from None
 
 
 def _key_at_fault(text: str, error: tomllib.TOMLDecodeError) -> str:
