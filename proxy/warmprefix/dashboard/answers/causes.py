@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from warmprefix.advice import CAUSE_ADVICE, SHORTFALL_ADVICE
-from warmprefix.dashboard.answers.figures import Document, added, counted, usd, whole
+from warmprefix.dashboard.answers.figures import Document, added, counted, grouped, usd, whole
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.protocol import CursorError, Paging, Row, Selection, SumQuery
 from warmprefix.store.ledger.rollups import CAUSES
@@ -36,9 +36,7 @@ async def causes(ledger: Ledger, selection: Selection, paging: Paging) -> Docume
 
 def _ranked(rows: list[Row]) -> list[list[Row]]:
     """Rows grouped into items, the costliest first."""
-    groups: dict[tuple[str, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((row["kind"], row["cause"], row["app"], row["section"]), []).append(row)
+    groups = grouped(rows, "kind", "cause", "app", "section")
 
     def rank(key: tuple[str, ...]) -> tuple[object, ...]:
         sizes = (sum(row[it] or 0 for row in groups[key]) for it in ("usd", "tokens", "requests"))

@@ -35,3 +35,10 @@ def share(part: float | None, total: float | None) -> float | None:
 def added(rows: Sequence[Row], columns: Iterable[str]) -> Row:
     known = {name: [row[name] for row in rows if row[name] is not None] for name in columns}
     return {name: sum(values) if values else None for name, values in known.items()}
+
+
+def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[str, ...], list[Row]]:
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[name] for name in names), []).append(row)
+    return dict(sorted(groups.items()))

@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from warmprefix.dashboard.answers.figures import Document, added, counted, ratio, share, usd, whole
+from warmprefix.dashboard.answers.figures import (
+    Document,
+    added,
+    counted,
+    grouped,
+    ratio,
+    share,
+    usd,
+    whole,
+)
 from warmprefix.record import Burst, Routing
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.protocol import Row, Selection, SumQuery
@@ -29,13 +38,6 @@ async def won_back(ledger: Ledger, selection: Selection) -> Document:
     }
 
 
-def _grouped(rows: Iterable[Row], *names: str) -> dict[tuple[str, ...], list[Row]]:
-    groups: dict[tuple[str, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(row[name] for name in names), []).append(row)
-    return dict(sorted(groups.items()))
-
-
 def _of_kind(rows: Sequence[Row], kind: str) -> list[Row]:
     return [row for row in rows if row["kind"] == kind]
 
@@ -45,7 +47,7 @@ def _requests(rows: Iterable[Row]) -> int:
 
 
 def _routing(rows: list[Row]) -> Document:
-    of_upstream = {name: _requests(its) for (name,), its in _grouped(rows, "upstream").items()}
+    of_upstream = {name: _requests(its) for (name,), its in grouped(rows, "upstream").items()}
     replicas = [
         {
             "upstream": upstream,
@@ -53,7 +55,7 @@ def _routing(rows: list[Row]) -> Document:
             "share": share(_requests(its), of_upstream[upstream]),
             **_routed(its),
         }
-        for (upstream, replica), its in _grouped(rows, "upstream", "provider").items()
+        for (upstream, replica), its in grouped(rows, "upstream", "provider").items()
     ]
     busiest = sorted(replicas, key=lambda it: -it["requests"])[:MAX_ITEMS]
     return {
@@ -99,7 +101,7 @@ def _waits(rows: list[Row]) -> Document:
 def _lifetime(rows: list[Row]) -> Document:
     items = [
         {"app": app or None, "model": model or None, **_by_lifetime(its), "advice": _advice(its)}
-        for (app, model), its in _grouped(rows, "app", "model").items()
+        for (app, model), its in grouped(rows, "app", "model").items()
     ]
     items.sort(key=lambda it: (-it["long"]["requests"], -it["requests"]))
     items.sort(key=lambda it: -it["client"]["would_save_usd"] if it["advice"] else 0)
