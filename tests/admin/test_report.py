@@ -1,10 +1,13 @@
 """`warmprefix report`."""
 
+import asyncio
 import csv
 import io
 import json
+import subprocess
 import time
 
+from tests.cli.serving import WARMPREFIX, environment
 from tests.ledger.samples import HOSTILE, fill, record, won_back
 from warmprefix.record import Change
 from warmprefix.store.ledger.sqlite import FILE_NAME, SqliteLedger
@@ -96,3 +99,14 @@ async def test_what_was_won_back_is_told_apart_from_what_would_have_been(start_a
         assert line in text
     assert text.replace("\n", "").isprintable()
     assert "Won back" not in await report("--app", "plain")
+
+
+def test_a_full_disk_is_one_line(tmp_path):
+    asyncio.run(write(tmp_path, [missed("app")]))
+    command = [*WARMPREFIX, "report", "--csv", "--data-dir", tmp_path]
+    with open("/dev/full", "wb") as full:
+        run = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, env=environment(), text=True, check=False
+        )
+    said = "warmprefix: cannot write the output: No space left on device\n"
+    assert (run.returncode, run.stderr) == (2, said)

@@ -23,11 +23,18 @@ _CAUSES = {
 }
 
 
+def escaped(text: str) -> str:
+    """Spell out whatever could move the cursor, change colours or hide in plain sight."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 class ConfigError(Exception):
     """Its message is one printable line that names the key and the cause, and holds no secret."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+        super().__init__(escaped(message))
 
 
 class KeyMistake(Exception):

@@ -10,10 +10,11 @@ import click
 from warmprefix.cli.check.report import Report
 from warmprefix.cli.check.run import Run
 from warmprefix.cli.check.tally import Tally
-from warmprefix.cli.check.terminal import Terminal, counted, escaped
+from warmprefix.cli.check.terminal import Terminal
 from warmprefix.cli.options import pass_settings
+from warmprefix.cli.output import counted
 from warmprefix.cli.requestfile import RequestFiles
-from warmprefix.cli.requestfile.reader import STDIN
+from warmprefix.cli.requestfile.reader import STDIN, open_files
 from warmprefix.record import Mode
 from warmprefix.settings import Settings
 from warmprefix.telemetry.log import configure_logging
@@ -83,10 +84,7 @@ def check(
 def _open(paths: tuple[str, ...], settings: Settings) -> RequestFiles:
     if not paths and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("name a file of requests, or - for standard input")
-    try:
-        return RequestFiles(paths or (STDIN,), settings.limits.max_body_bytes)
-    except OSError as error:
-        raise click.UsageError(escaped(f"{error.filename}: {error.strerror}")) from None
+    return open_files(paths or (STDIN,), settings.limits.max_body_bytes)
 
 
 def _gate(tally: Tally, mode: Mode, minimum: float, terminal: Terminal) -> None:

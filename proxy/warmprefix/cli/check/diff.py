@@ -8,9 +8,9 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from warmprefix.cli.check.terminal import escaped
 from warmprefix.cli.requestfile import Entry, Origin
 from warmprefix.record import Change
+from warmprefix.settings.errors import escaped
 
 # Earlier bodies kept for diffs. An older predecessor's change is shown without its old text.
 KEPT_BYTES = 16 * 2**20

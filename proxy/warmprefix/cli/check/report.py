@@ -7,7 +7,8 @@ from warmprefix.advice import CAUSE_ADVICE, SHORTFALL_ADVICE
 from warmprefix.cli.check.diff import EarlierBodies, short_diff
 from warmprefix.cli.check.replay import UNTIMED_GAP_S
 from warmprefix.cli.check.tally import Loss, Tally
-from warmprefix.cli.check.terminal import Terminal, counted
+from warmprefix.cli.check.terminal import Terminal
+from warmprefix.cli.output import counted
 from warmprefix.cli.requestfile import Entry
 from warmprefix.record import Cause, Change, Mode, Record, Shortfall
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from warmprefix.cli.check.replay import Lane, Replay, Replayed
 from warmprefix.cli.check.report import MODES, Report
 from warmprefix.cli.check.tally import Tally
-from warmprefix.cli.check.terminal import Terminal, counted
+from warmprefix.cli.check.terminal import Terminal
+from warmprefix.cli.output import counted
 from warmprefix.cli.requestfile import Entry, OtherEndpoint, Problem, RequestFiles, in_time_order
 from warmprefix.settings import Settings
 from warmprefix.telemetry.log import record_line

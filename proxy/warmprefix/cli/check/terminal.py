@@ -7,28 +7,19 @@ from typing import TextIO
 
 import click
 
+from warmprefix.cli.output import abandon, counted
 from warmprefix.cli.requestfile import RequestFiles
+from warmprefix.settings.errors import escaped
 
 # A short file is done before any progress shows.
 _PROGRESS_DELAY_S = 0.5
 _PROGRESS_EVERY_S = 0.2
 
 
-def escaped(text: str) -> str:
-    """Spell out whatever could move the cursor, change colours or hide in plain sight."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class Terminal:
     """Results go to standard output. Warnings, and progress if a person is watching, do not."""
 
-    def __init__(self, files: RequestFiles) -> None:
+    def __init__(self, files: RequestFiles | None = None) -> None:
         self._files = files
         self._shows_progress = sys.stderr.isatty()
         self._next_progress = time.monotonic() + _PROGRESS_DELAY_S
@@ -49,7 +40,7 @@ class Terminal:
         _write(sys.stderr, f"warmprefix: {escaped(message)}\n")
 
     def progress(self, requests: int) -> None:
-        if self._shows_progress and time.monotonic() >= self._next_progress:
+        if self._files and self._shows_progress and time.monotonic() >= self._next_progress:
             self._next_progress = time.monotonic() + _PROGRESS_EVERY_S
             read, total = self._files.read_bytes, self._files.total_bytes
             line = (
@@ -71,9 +62,6 @@ def _write(stream: TextIO, text: str) -> bool:
         stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
     except OSError as error:
-        # Or Python would fail on it again, when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if not isinstance(error, BrokenPipeError):
-            raise click.UsageError(f"cannot write the output: {error.strerror}") from None
+        abandon(stream, error)
         return False
     return True

@@ -4,14 +4,13 @@ from typing import Any
 
 import click
 
-from warmprefix.cli.check.terminal import escaped
 from warmprefix.cli.options import pass_settings
 from warmprefix.cli.probe.calibrate import Calibration
 from warmprefix.cli.probe.captured import DEFAULT_MAX_REQUESTS, SENDS, Captured
 from warmprefix.cli.probe.command import probe_options, run_probe
 from warmprefix.cli.probe.quality import Quality
 from warmprefix.cli.probe.reuse import Reuse
-from warmprefix.cli.requestfile import RequestFiles
+from warmprefix.cli.requestfile.reader import open_files
 from warmprefix.settings import Settings
 
 
@@ -87,9 +86,6 @@ def probe_quality(
         return
     if prompt_tokens or max_tokens:
         raise click.UsageError("--from sends requests as they are, so their sizes cannot be set")
-    try:
-        files = RequestFiles([path], settings.limits.max_body_bytes)
-    except OSError as error:
-        raise click.UsageError(escaped(f"{error.filename}: {error.strerror}")) from None
+    files = open_files([path], settings.limits.max_body_bytes)
     cap = max_requests or DEFAULT_MAX_REQUESTS
     run_probe(Captured(files, cap, skip_unchanged), settings, **options)

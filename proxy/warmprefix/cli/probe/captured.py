@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from warmprefix.cli.check.terminal import counted
+from warmprefix.cli.output import counted
 from warmprefix.cli.probe.calls import read_calls
 from warmprefix.cli.probe.endpoint import ProbeError, Refused
 from warmprefix.cli.probe.layouts import REORDER

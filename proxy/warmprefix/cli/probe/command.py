@@ -11,12 +11,13 @@ from typing import Any
 import aiohttp
 import click
 
-from warmprefix.cli.check.terminal import counted, escaped
+from warmprefix.cli.output import counted
 from warmprefix.cli.probe.endpoint import Endpoint, ProbeError
 from warmprefix.cli.probe.rows import Output
 from warmprefix.cli.probe.runner import Probe, Runner
 from warmprefix.cli.probe.target import Target
 from warmprefix.settings import Settings, urls
+from warmprefix.settings.errors import escaped
 from warmprefix.telemetry.log import configure_logging
 
 _DEFAULT_TIMEOUT_S = 300

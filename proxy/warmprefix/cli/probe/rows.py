@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from warmprefix.cli.check.terminal import Terminal, escaped
+from warmprefix.cli.check.terminal import Terminal
 from warmprefix.cli.probe.stats import Difference, Spread
-from warmprefix.cli.requestfile import RequestFiles
+from warmprefix.settings.errors import escaped
 
 UNAVAILABLE = "unavailable"
 _COLUMNS = "{:>5} {:>5} {:<9} {:<18} {:>6} {:>6} {:>6} {:>9} {:>5} {:<6} {:>5} {:>8} {:>7} {}"
@@ -53,7 +53,7 @@ class Output:
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._terminal = Terminal(RequestFiles((), 0))
+        self._terminal = Terminal()
         self._noted: set[str] = set()
         self._has_header = False
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from warmprefix.cli.check.terminal import counted
+from warmprefix.cli.output import counted
 from warmprefix.cli.probe.endpoint import Endpoint, Exchange, ProbeError, Refused
 from warmprefix.cli.probe.rows import Output, Row
 from warmprefix.cli.probe.target import Target

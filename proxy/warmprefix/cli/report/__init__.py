@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import click
 
 from warmprefix.cli.options import pass_settings
+from warmprefix.cli.output import abandon
 from warmprefix.cli.report.holdout import holdout_spreadsheet
 from warmprefix.cli.report.spreadsheet import spreadsheet
 from warmprefix.cli.report.text import text
@@ -55,7 +56,10 @@ def report(
     except (LedgerError, OSError) as error:
         raise click.UsageError(str(error)) from None
     encoding = "utf-8" if as_csv else sys.stdout.encoding
-    click.echo(output.encode(encoding, "backslashreplace"), nl=False)
+    try:
+        click.echo(output.encode(encoding, "backslashreplace"), nl=False)
+    except OSError as error:
+        abandon(sys.stdout, error)
 
 
 def _open_ledger(settings: Settings) -> Ledger:

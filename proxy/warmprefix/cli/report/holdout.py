@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from warmprefix.cli.check.terminal import counted
+from warmprefix.cli.output import counted
 from warmprefix.dashboard.answers.figures import Document
 from warmprefix.dashboard.holdout.comparison import ARMS
 

@@ -3,8 +3,8 @@
 import csv
 import io
 
-from warmprefix.cli.check.terminal import escaped
 from warmprefix.dashboard.answers.figures import counted, usd, whole
+from warmprefix.settings.errors import escaped
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.protocol import Selection, SumQuery
 from warmprefix.store.ledger.rollups import AMOUNTS, COUNTS, LABELS, TOKENS, TRAFFIC

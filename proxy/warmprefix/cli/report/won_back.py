@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmprefix.cli.check.terminal import counted
+from warmprefix.cli.output import counted
 from warmprefix.cli.report.figures import UNKNOWN, dollars, milliseconds, number, percent
 from warmprefix.dashboard.answers.figures import Document
 

@@ -6,10 +6,13 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
+import click
+
 from warmprefix.cli.requestfile.documents import Splitter
 from warmprefix.cli.requestfile.entries import Entry, Origin, OtherEndpoint, Problem
 from warmprefix.cli.requestfile.text import text_chunks
 from warmprefix.cli.requestfile.wrappers import read_entry, unwrap_list
+from warmprefix.settings.errors import escaped
 
 STDIN = "-"
 # A log is written as replies end, so a slow request stands after quicker ones sent later. This
@@ -51,6 +54,14 @@ class RequestFiles:
                     yield Problem(origin, fault) if fault else read_entry(value, origin)
                 except RecursionError:
                     yield Problem(origin, "nested too deeply")
+
+
+def open_files(paths: Sequence[str], max_request_bytes: int) -> RequestFiles:
+    """For a command: a path that is no file is a usage error."""
+    try:
+        return RequestFiles(paths, max_request_bytes)
+    except OSError as error:
+        raise click.UsageError(escaped(f"{error.filename}: {error.strerror}")) from None
 
 
 def _size_of(path: str) -> int | None:
