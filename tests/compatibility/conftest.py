@@ -3,9 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.compatibility.stores import KINDS, STORED, expected, reopened
-
-VERSIONS = sorted(folder.name for folder in STORED.iterdir() if folder.is_dir())
+from tests.compatibility.stores import KINDS, VERSIONS, expected, reopened
 
 
 @pytest.fixture(params=[(version, kind) for version in VERSIONS for kind in KINDS], ids="-".join)

@@ -95,6 +95,8 @@ class Running:
             data=json.dumps(body).encode(),
             headers=headers | {"authorization": "Bearer k", "content-type": "application/json"},
             skip_auto_headers=("Accept", "Accept-Encoding"),
+            # The simulator keeps no responses, so it refuses to continue one.
+            raise_for_status="previous_response_id" not in body,
         ) as reply:
             text = await reply.text()
         await until(lambda: len(self._records) > count)

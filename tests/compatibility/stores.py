@@ -13,6 +13,7 @@ from tests.support.redis import Server
 STORED = Path(__file__).parent / "stored"
 FILES = ("state.sqlite3", "ledger.sqlite3")
 KINDS = ("sqlite", "redis")
+VERSIONS = sorted(folder.name for folder in STORED.glob("*/"))
 
 
 def expected(version, kind):

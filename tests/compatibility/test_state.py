@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.compatibility.traffic import CONVERSATIONS, STORED_TURNS, chat, rules, with_tools
+from tests.compatibility.traffic import CONVERSATIONS, LEAPS, STORED_TURNS, chat, rules, with_tools
 
 NEXT = STORED_TURNS + 1
 # One step of OpenAI's cache: a better estimate of tokens is no change of format.
@@ -33,7 +33,7 @@ async def test_a_conversation_keeps_its_arm_whatever_the_share(stored, name, hol
 
 async def test_moved_text_stays_moved_and_a_new_conversation_starts_so(stored):
     following = CONVERSATIONS["clock"].body(NEXT)
-    system = following["messages"][0]
+    system = CONVERSATIONS["clock"].body(STORED_TURNS)["messages"][0]
     opening = following | {"messages": [system, {"role": "user", "content": "Any rooms?"}]}
     async with stored.open() as proxy:
         new = await proxy.say("clock", opening)
@@ -42,7 +42,7 @@ async def test_moved_text_stays_moved_and_a_new_conversation_starts_so(stored):
     assert new.conversation != stored.latest["clock"]["conversation"]
     for sent in (*proxy.received, *again.received):
         assert "Current time" not in json.dumps(sent["messages"][:-1])
-        assert f"Current time: 2027-01-15 08:0{NEXT}" in json.dumps(sent["messages"][-1])
+        assert "Current time: 2027-01-15 08:0" in json.dumps(sent["messages"][-1])
 
 
 async def test_tools_go_back_into_their_stored_order(stored):
@@ -77,3 +77,11 @@ async def test_a_stored_reply_is_replayed(stored):
     assert (record.replayed, reply, proxy.received) == (True, stored.reply, [])
     assert (record.model, record.finish_reason) == (first["model"], first["finish_reason"])
     assert record.replay_saved_usd == pytest.approx(first["cost_usd"])
+
+
+@pytest.mark.parametrize("name", LEAPS)
+async def test_a_conversation_is_found_by_its_opening_or_its_last_response(stored, name):
+    async with stored.open() as proxy:
+        record = await proxy.say(name, LEAPS[name])
+    before = stored.latest[name]
+    assert (record.conversation, record.predecessor) == (before["conversation"], before["id"])

@@ -54,6 +54,13 @@ def claude(turn):
     return body | {"messages": dialogue("library", turn)}
 
 
+def after_a_leap():
+    body = chat("post", STORED_TURNS + 6)
+    for number, reply in enumerate(body["messages"][2 * STORED_TURNS + 2 :: 2]):
+        reply["content"] = f"Reply {number} from elsewhere."
+    return body
+
+
 @dataclass
 class Conversation:
     body: Callable[[int], dict]
@@ -71,3 +78,9 @@ CONVERSATIONS = {
 }
 # Only this one's reply is stored.
 REPEATED = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "Is it open today?"}]}
+# Two other ways to go on: after turns that went around the proxy, and from the simulator's id for
+# the last stored response.
+LEAPS = {
+    "chat": after_a_leap(),
+    "responses": responses(1) | {"input": "And?", "previous_response_id": "resp_sim00000016"},
+}
