@@ -47,7 +47,7 @@ def _end_to_end(headers: Headers, dropped: frozenset[str]) -> CIMultiDict[str]:
 
 def spelled(headers: CIMultiDict[str]) -> str:
     """The lines of a head. Raises ValueError rather than let a value pass for another line."""
-    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    lines = "\r\n".join([*map(": ".join, headers.items()), ""])
     if not lines.count("\n") == lines.count("\r") == len(headers):
         raise ValueError("a header holds a line break")
     return lines
@@ -83,8 +83,10 @@ def announce(headers: CIMultiDict[str], record: Record) -> None:
     """Tell the client what was known of its request before the reply."""
     headers["x-warmprefix-request-id"] = record.id
     if record.session:
-        session = record.session[:_MAX_ECHOED_CHARS].encode(errors="replace")
-        headers["x-warmprefix-session"] = quote(session, safe=_VISIBLE_ASCII)
+        session = record.session[:_MAX_ECHOED_CHARS]
+        if not (session.isascii() and session.isprintable()) or " " in session:
+            session = quote(session.encode(errors="replace"), safe=_VISIBLE_ASCII)
+        headers["x-warmprefix-session"] = session
     if record.conversation:
         headers["x-warmprefix-conversation"] = record.conversation
     if record.arm:

@@ -27,6 +27,8 @@ async def read_body(exchange: Exchange, limit: int) -> bytes:
     if (request.content_length or 0) > limit:
         raise _too_large(limit, "is")
     invite_body(request)
+    if request.content.is_eof() and request.content_length is not None:
+        return request.content.read_nowait()
     pieces = []
     size = 0
     while not request.content.at_eof():

@@ -49,7 +49,7 @@ class EventStream:
 
     def close(self) -> bytes:
         """Read a last event that lacks its blank line, and release what is held."""
-        rest = self._end_event()
+        rest = self._end_event() if self._event else b""
         return rest if self._filtering else b""
 
     def _take(self, piece: bytes) -> bytes:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,7 @@ _START_WAIT_S = 0.25
 _BUSY_TIMEOUT_S = 1
 # Entries to a blob: few enough to be merged without a pause that a stream would show.
 _BATCH_ENTRIES = 2000
+_second = itemgetter(1)
 _unpack = msgspec.msgpack.Decoder(list[tuple[bytes, Entry]]).decode
 
 
@@ -63,7 +65,7 @@ class _Journal:
             offset = last[0] if last else 0
             for start in range(0, len(entries), _BATCH_ENTRIES):
                 batch = entries[start : start + _BATCH_ENTRIES]
-                blob, expiry = msgspec.msgpack.encode(batch), max(entry[1] for _, entry in batch)
+                blob, expiry = msgspec.msgpack.encode(batch), max(map(_second, map(_second, batch)))
                 offset += len(blob)
                 db.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?)", (expiry, offset, blob))
             db.execute(

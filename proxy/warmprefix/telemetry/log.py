@@ -7,7 +7,7 @@ from typing import TextIO
 
 import msgspec
 import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+from structlog.typing import Processor
 
 from warmprefix.record import Record
 from warmprefix.telemetry.writer import MAX_QUEUED, LineWriter
@@ -47,13 +47,8 @@ class RecordLog:
 
     def __init__(self, stream: TextIO | None = None, max_queued: int = MAX_QUEUED) -> None:
         stream = stream or sys.stdout
-        renderer: Processor = _readable if stream.isatty() else _as_json
-        self._lines = structlog.wrap_logger(
-            structlog.ReturnLogger(),
-            processors=[renderer],
-            wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        ).bind()
-        self._writer = LineWriter(stream, self._render, max_queued, _report_loss)
+        render = _readable if stream.isatty() else record_line
+        self._writer = LineWriter(stream, render, max_queued, _report_loss)
 
     @property
     def dropped(self) -> int:
@@ -66,10 +61,6 @@ class RecordLog:
     def close(self) -> None:
         """Write what is queued, unless the output stays blocked."""
         self._writer.close()
-
-    def _render(self, record: Record) -> str:
-        line: str = self._lines.info("request", record=record)
-        return line
 
 
 def configure_logging() -> None:
@@ -136,12 +127,8 @@ def record_line(record: Record) -> str:
         return json.dumps(fields, separators=(",", ":"))
 
 
-def _as_json(logger: WrappedLogger, method: str, event: EventDict) -> str:
-    return record_line(event["record"])
-
-
-def _readable(logger: WrappedLogger, method: str, given: EventDict) -> str:
-    event = msgspec.to_builtins(given["record"])
+def _readable(record: Record) -> str:
+    event = msgspec.to_builtins(record)
     if change := event["change"]:
         line = f":{change['line']}" if change["line"] is not None else ""
         healed = "(healed)" if change["healed"] else ""

@@ -59,8 +59,8 @@ class LineWriter(Generic[Item]):
         while True:
             batch = [self._queue.get()]
             batch += [self._queue.get() for _ in range(self._queue.qsize())]
-            written = self._write_batch([item for item in batch if item is not None])
-            closing = any(item is None for item in batch)
+            items = [item for item in batch if item is not None]
+            written, closing = self._write_batch(items), len(items) < len(batch)
             # A pipe that stays broken is reported when it breaks and at the end, not for each line.
             if self.dropped > reported and (written or closing or not reported):
                 reported = self.dropped

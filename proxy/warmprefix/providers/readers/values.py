@@ -41,7 +41,10 @@ def label(value: Any) -> str | None:
 
 def code(*candidates: Any) -> str | None:
     """The first candidate that is one short word."""
-    return next((it for it in candidates if isinstance(it, str) and _CODE.fullmatch(it)), None)
+    for value in candidates:
+        if isinstance(value, str) and _CODE.fullmatch(value):
+            return value
+    return None
 
 
 def dollars(*candidates: Any) -> float | None:
@@ -98,25 +101,28 @@ def read_openai_usage(reply: Reply, usage: dict[str, Any]) -> None:
     """Take a Chat or Responses usage object. It replaces any earlier one, as they never add up."""
     get = usage.get
     details = get("prompt_tokens_details") or get("input_tokens_details")
-    output_details = get("completion_tokens_details") or get("output_tokens_details")
+    detail = (details if isinstance(details, dict) else {}).get
     reply.input_tokens = count(get("prompt_tokens"), get("input_tokens"))
     reply.output_tokens = count(get("completion_tokens"), get("output_tokens"))
     reply.cached_tokens = count(
-        dig(details, "cached_tokens"),
+        detail("cached_tokens"),
         get("prompt_cache_hit_tokens"),
         get("cached_tokens"),
         get("num_cached_tokens"),
         get("cache_read_input_tokens"),
     )
     reply.cache_write_tokens = count(
-        dig(details, "cache_write_tokens"),
-        dig(details, "cache_creation_input_tokens"),
+        detail("cache_write_tokens"),
+        detail("cache_creation_input_tokens"),
         get("cache_creation_input_tokens"),
     )
-    reply.cache_write_1h_tokens = count(
-        dig(details, "cache_creation_token_details", "ephemeral_1h_input_tokens"),
-        dig(usage, "cache_creation", "ephemeral_1h_input_tokens"),
+    own, anthropics = detail("cache_creation_token_details"), get("cache_creation")
+    reply.cache_write_1h_tokens = (
+        count(dig(own, "ephemeral_1h_input_tokens"), dig(anthropics, "ephemeral_1h_input_tokens"))
+        if own or anthropics
+        else None
     )
+    output_details = get("completion_tokens_details") or get("output_tokens_details")
     reply.reasoning_tokens = count(dig(output_details, "reasoning_tokens"), get("reasoning_tokens"))
     if (cost := cost_of(usage)) is not None:
         reply.cost_usd = cost

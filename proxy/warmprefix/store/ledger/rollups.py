@@ -188,6 +188,13 @@ LIFETIMES = Rollup(
 REPLAYS = Rollup("replays", (), ("requests", "priced_requests", "usd"), won_back.replays)
 ROLLUPS = (TRAFFIC, FIRST_TOKEN, CAUSES, ROUTING, BURSTS, LIFETIMES, REPLAYS)
 
+
+def rollups_for(record: Record) -> tuple[Rollup, ...]:
+    """Those that it may add to."""
+    is_special = record.routing or record.burst or record.lifetime or record.replayed
+    return ROLLUPS if is_special else (TRAFFIC, FIRST_TOKEN, CAUSES)
+
+
 CONVERSATION_SUMS = (
     "requests",
     "changes",
