@@ -82,8 +82,8 @@ class Anchors:
         # A reply that the client began for the model comes back completed, so it is left out.
         while self.end > self.start + 1 and elements[self.end - 1].role == "assistant":
             self.end -= 1
-        self._spelled = b"".join([element.spelled for element in elements])
-        self._cores = [element.core for element in elements]
+        columns = prompt.columns
+        self._spelled, self._cores = columns.spelled, columns.cores
         self._previous_response = ""
         if prompt.continues_upstream:
             self._previous_response = str(prompt.value("previous_response_id") or "")

@@ -32,8 +32,8 @@ class Chain:
     def __init__(self, prompt: Prompt, upstream_seed: int) -> None:
         self.prompt = prompt
         self.head_end = prompt.head_end
-        self._digests = b"".join([element.digest for element in prompt.elements])
-        self._starts = list(accumulate([element.weight for element in prompt.elements], initial=0))
+        columns = prompt.columns
+        self._digests, self._starts = columns.digests, [0, *accumulate(columns.weights)]
         self.weight = self._starts[-1]
         self._ends: dict[int, Point] = {}
         grammar, settings, split, earlier = prompt.grammar, prompt.settings, b"", b""

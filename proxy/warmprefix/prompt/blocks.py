@@ -120,6 +120,8 @@ def read_content(
 
 def read_result(content: Any, path: Path, call_id: Any) -> Block:
     """A tool's result as one block, however many parts it has."""
+    if isinstance(content, str) and content:
+        return Block("result", content.encode(), str(call_id), path)
     if isinstance(content, dict):
         return Block("result", encoded(content), str(call_id))
     parts = read_content(content, path)

@@ -29,14 +29,16 @@ def read_item(message: dict[str, Any]) -> Item:
     # Most have nothing but a role and content.
     has_more = len(message) > 2 or content is None
     if role == "assistant" and has_more:
-        thoughts = [message[key] for key in _REASONING_KEYS if message.get(key)]
-        found[:0] = [Block("reasoning", blocks.encoded(thought)) for thought in thoughts]
+        if not message.keys().isdisjoint(_REASONING_KEYS):
+            thoughts = [message[key] for key in _REASONING_KEYS if message.get(key)]
+            found[:0] = [Block("reasoning", blocks.encoded(thought)) for thought in thoughts]
         calls = message.get("tool_calls") or []
         if not isinstance(calls, list):
             raise Unreadable("unknown_shape")
-        found += [_read_call(call, ("tool_calls", index)) for index, call in enumerate(calls)]
-        extras = [message[key] for key in ("function_call", "refusal", "audio") if message.get(key)]
-        found += [Block("other", blocks.encoded(extra)) for extra in extras]
+        for index, call in enumerate(calls):
+            found.append(_read_call(call, ("tool_calls", index)))
+        for extra in filter(None, map(message.get, ("function_call", "refusal", "audio"))):
+            found.append(Block("other", blocks.encoded(extra)))
     # Some clients mark the message rather than a part of it.
     if found and has_more and (marker := blocks.marker_of(message)) is not None:
         found[-1].marker = marker

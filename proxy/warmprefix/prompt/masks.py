@@ -62,7 +62,7 @@ _OTHER_WEEKDAY = re.compile(
     re.IGNORECASE,
 )
 _ID = re.compile(
-    rb"(?<![a-z0-9])(?:"
+    rb"(?<![a-z0-9])(?=[a-z]{0,64}+\d|[a-f]{8}-)(?:"
     rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     rb"|(?=[a-f]{0,64}\d)[0-9a-f]{6,128}"
     rb"|(?=[a-z]{0,64}\d)[a-z0-9]{12,128}"
@@ -71,7 +71,7 @@ _ID = re.compile(
     re.IGNORECASE,
 )
 _LABELLED_ID = re.compile(
-    rb"((?:(?<![A-Za-z])(?i:id|uuid|nonce|trace|request|session|run)|(?<=[a-z])Id)"
+    rb"((?=[IiUuNnTtRrSs])(?:(?<![A-Za-z])(?i:id|uuid|nonce|trace|request|session|run)|(?<=[a-z])Id)"
     rb"""["'*]{0,2}(?: ?[:=]\*{0,2} ?| #|>)["'`]?)[\w.-]{1,128}"""
 )
 # A pattern that opens with one literal byte is found many times faster than one with a class.

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_digest
 
 from warmprefix.prompt import splice
 from warmprefix.prompt.blocks import Grammar, Item, Unreadable
+from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element, Place
 from warmprefix.prompt.envelope import OPTIONS, Envelope, split_body
 from warmprefix.prompt.outline import Outline
@@ -60,10 +61,18 @@ class Prompt(msgspec.Struct, gc=False):
     head_end: int = 0
     # The system text, and the messages between it and the first reply.
     outlined: list[int] = []
+    known_columns: Columns | None = None
+
+    @property
+    def columns(self) -> Columns:
+        if self.known_columns is None:
+            self.known_columns = columns_of(self.elements)
+        return self.known_columns
 
     def survey(self) -> None:
         """Find `head_end` and `outlined`, as after any change to the elements."""
         elements, end = self.elements, self.history_field_start
+        self.known_columns = None
         while end < len(elements) and elements[end].role == "system":
             end += 1
         self.head_end = head_end = end
@@ -117,7 +126,7 @@ class Prompt(msgspec.Struct, gc=False):
         self.elements[places.start : places.stop] = self.elements[:1] * len(places)
         kept = (name for name in self.fields if name in _KEPT_OPTIONS)
         self.fields = {name: self.fields[name].copy() for name in kept}
-        self.body, self.raws, self.original = b"", [], {}
+        self.body, self.raws, self.original, self.known_columns = b"", [], {}, None
 
     def put(self, index: int, *raws: Json) -> None:
         """Replace an element by any number of others."""
@@ -187,19 +196,6 @@ def _split(body: bytes, grammar: Grammar, runs: Runs | None) -> tuple[Envelope, 
     return split_body(body, grammar), None
 
 
-def _analyse_history(
-    history: list[Json], analyser: Analyser, runs: Runs | None, run: Run | None
-) -> list[Element]:
-    if run is None:
-        elements = analyser.elements(history, "history")
-    else:
-        elements = analyser.elements(history[: run.index], "history") + run.elements
-        elements += analyser.elements(history[len(elements) :], "history")
-    if runs is not None:
-        runs.remember(run, history, elements)
-    return elements
-
-
 def _read(body: bytes, analyser: Analyser) -> Prompt:
     grammar = analyser.grammar
     runs = Runs(body, analyser) if len(body) >= MIN_BODY_BYTES else None
@@ -223,7 +219,10 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
     elements = analyser.elements(tools, "tools") if tools else []
     if system:
         elements += analyser.elements(system, "system")
-    elements += _analyse_history(history, analyser, runs, run)
+    start = len(elements)
+    if run is not None:
+        elements += analyser.elements(history[: run.index], "history") + run.elements
+    elements += analyser.elements(history[len(elements) - start :], "history")
     strings: frozenset[Place] = frozenset(["system"] if envelope.system_is_string else [])
     prompt = Prompt(
         analyser,
@@ -240,6 +239,14 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
         strings=strings | {"history"} if envelope.history_is_string else strings,
     )
     prompt.survey()
+    if runs is not None and (run := runs.remember(run, history, elements[start:])):
+        ahead, behind = (
+            elements[: start + run.index],
+            elements[start + run.index + len(run.places) :],
+        )
+        prompt.known_columns = columns_of(ahead) + run.columns + columns_of(behind)
+    else:
+        prompt.known_columns = columns_of(elements)
     if grammar.dialect == "responses":
         held = prompt.value("previous_response_id") or prompt.value("conversation")
         prompt.continues_upstream = bool(held)

@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -214,7 +213,9 @@ def _labels(spans: list[Span], shapes: list[bytes], item: Item) -> list[bytes]:
         )
         for span in spans
     ]
-    totals, seen = Counter(names), Counter[bytes]()
+    totals, seen = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
+    for name in names:
+        totals[name] += 1
     labels = []
     for span, name in zip(spans, names, strict=True):
         seen[name] += 1

@@ -6,11 +6,11 @@ History repeats on every call, and scanning its JSON costs twenty times as much 
 import re
 import secrets
 from collections.abc import Sequence
-from itertools import accumulate
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh3_128
 
+from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element
 from warmprefix.prompt.splice import Json
 
@@ -24,7 +24,7 @@ _STEP_BYTES, _WINDOW_BYTES = 4096, 64
 _MAX_TRIES = 3
 # A client's marker on one of these last messages will have moved on in its next request.
 _MARKED_TAIL = 6
-_ITEM_OVERHEAD_BYTES = 140
+_ITEM_OVERHEAD_BYTES = 180
 _SEPARATOR = re.compile(rb"[ \t\r\n]{0,64},[ \t\r\n]{0,64}")
 
 
@@ -37,6 +37,7 @@ class Run(msgspec.Struct, gc=False):
     separator: bytes
     places: list[slice]
     elements: list[Element]
+    columns: Columns
     digest: bytes = b""
     # What its elements count for in the memo.
     size: int = 0
@@ -78,37 +79,23 @@ class Runs:
     def items(self, run: Run) -> list[Json]:
         return list(map(self._view.__getitem__, run.places))
 
-    def remember(self, run: Run | None, raws: Sequence[Json], elements: Sequence[Element]) -> None:
+    def remember(
+        self, run: Run | None, raws: Sequence[Json], elements: Sequence[Element]
+    ) -> Run | None:
         """`raws` and `elements` are the whole history, which holds `run` if one is given."""
         run = run or self._begin(raws, elements)
         if run is None:
-            return
+            return None
         first, last = run.index + len(run.places), len(elements)
-        tail = range(max(first, last - _MARKED_TAIL), last)
-        last = next((index for index in tail if elements[index].markers), last)
-        separator, added = run.separator, raws[first:last]
-        start = run.end + len(separator) if run.places else run.start
-        # Only what is seen to be these very items, joined, may be taken for them later.
-        text = separator.join([b"", *added] if run.places else added)
-        if added and self._body.startswith(text, run.end):
-            starts = accumulate([len(raw) + len(separator) for raw in added], initial=start)
-            places = [slice(at, at + len(raw)) for at, raw in zip(starts, added, strict=False)]
-            self._hasher.update(text)
-            self._memo.charge(_ITEM_OVERHEAD_BYTES * len(added))
-            new = elements[first:last]
-            size = run.size + sum([_ITEM_OVERHEAD_BYTES + element.size for element in new])
-            run = Run(
-                run.index,
-                run.start,
-                separator,
-                run.places + places,
-                [*run.elements, *new],
-                self._hasher.digest(),
-                size,
-            )
+        for index in range(max(first, last - _MARKED_TAIL), last):
+            if elements[index].markers:
+                last = index
+                break
+        run = self._extended(run, raws[first:last], elements[first:last])
         mark = run.end // _STEP_BYTES * _STEP_BYTES
         if mark - _WINDOW_BYTES >= run.start:
             self._memo.runs[self._key(mark)] = run
+        return run
 
     def _begin(self, raws: Sequence[Json], elements: Sequence[Element]) -> Run | None:
         index = next((n for n, it in enumerate(elements) if it.role == "assistant"), None)
@@ -116,7 +103,25 @@ class Runs:
             return None
         separator = _SEPARATOR.match(self._body, start + len(raws[index]))
         self._hasher = xxh3_128(seed=self._seed)
-        return separator and Run(index, start, separator[0], [], [])
+        return separator and Run(index, start, separator[0], [], [], columns_of(()))
+
+    def _extended(self, run: Run, raws: Sequence[Json], elements: Sequence[Element]) -> Run:
+        separator = run.separator
+        text = separator.join([b"", *raws] if run.places else raws)
+        # Only what is seen to be these very items, joined, may be taken for them later.
+        if not self._body.startswith(text, run.end):
+            return run
+        self._hasher.update(text)
+        self._memo.charge(_ITEM_OVERHEAD_BYTES * len(raws))
+        places, size = run.places[:], run.size
+        start = run.end + len(separator) if places else run.start
+        for raw, element in zip(raws, elements, strict=True):
+            places.append(slice(start, start + len(raw)))
+            start += len(raw) + len(separator)
+            size += _ITEM_OVERHEAD_BYTES + element.size
+        columns, digest = run.columns + columns_of(elements), self._hasher.digest()
+        whole = [*run.elements, *elements]
+        return Run(run.index, run.start, separator, places, whole, columns, digest, size)
 
     def _key(self, mark: int) -> int:
         return xxh3_64_intdigest(self._view[mark - _WINDOW_BYTES : mark], self._seed) ^ mark

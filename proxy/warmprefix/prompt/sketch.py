@@ -45,12 +45,11 @@ def sketch_of(prompt: Prompt) -> Sketch:
 
 def pack_sketch(prompt: Prompt, end: int | None = None) -> bytes:
     """The sketch of the elements up to `end`, joined from pieces that are packed already."""
-    elements = prompt.elements[:end]
+    elements, packed = prompt.elements, prompt.columns.packed[:end]
     outlines = {}
     for index in prompt.outlined:
-        if index < len(elements) and (elements[index].outline or prompt.outline(index)):
+        if index < len(packed) and (elements[index].outline or prompt.outline(index)):
             outlines[index] = elements[index].packed_outline
-    packed = [element.packed for element in elements]
     return msgspec.msgpack.encode(
         (prompt.model, prompt.settings, prompt.tools_end, prompt.head_end, packed, outlines)
     )

@@ -44,7 +44,8 @@ def sorted_form(value: Any, order: bytearray, *, schema: bool = False) -> Any:
         return [sorted_form(item, order, schema=schema) for item in value]
     if not isinstance(value, dict):
         return value
-    order.extend(_ranks(list(value)))
+    if len(value) > 1:
+        order.extend(_ranks(list(value)))
     result = {}
     for key in sorted(value):
         if schema and _is_set(key, value[key]):

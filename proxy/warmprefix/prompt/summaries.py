@@ -7,8 +7,7 @@ _OPENING_BYTES = 400
 _SUMMARY = re.compile(
     "summar(?!i[sz]e\\b)|compact(?:ed|ion)|condensed|recap\\b|checkpoint|so far"
     "|(?:previous|earlier|prior) conversation"
-    "|zusammenfassung|résumé|resumen|resumo|riassunto|samenvatting|摘要|总结|要約|요약".encode(),
-    re.IGNORECASE,
+    "|zusammenfassung|résumé|resumen|resumo|riassunto|samenvatting|摘要|总结|要約|요약".encode()
 )
 _OF_A_CONVERSATION = re.compile(
     r"\A\W*summary\W*[:>\n]"
@@ -18,7 +17,7 @@ _OF_A_CONVERSATION = re.compile(
 
 
 def mentions_summary(text: bytes) -> bool:
-    return _SUMMARY.search(text, 0, _OPENING_BYTES) is not None
+    return _SUMMARY.search(text[:_OPENING_BYTES].lower()) is not None
 
 
 def summarises_a_conversation(text: bytes) -> bool:
