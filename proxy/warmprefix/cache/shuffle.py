@@ -15,6 +15,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 def pair_up(old: Sequence[Key], new: Sequence[Key]) -> list[tuple[int, int]]:
     """The old and new place of each key that both have, in the old order."""
+    only = dict(zip(new, range(len(new)), strict=True))
+    if len(only) == len(new):
+        return [(place, only.pop(key)) for place, key in enumerate(old) if key in only]
     places: defaultdict[Key, deque[int]] = defaultdict(deque)
     for place, key in enumerate(new):
         places[key].append(place)

@@ -14,7 +14,7 @@ from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element, Place
 from warmprefix.prompt.envelope import OPTIONS, Envelope, split_body
 from warmprefix.prompt.outline import Outline
-from warmprefix.prompt.runs import MIN_BODY_BYTES, STAND_IN, Run, Runs
+from warmprefix.prompt.runs import MIN_BODY_BYTES, STAND_IN, Run, Runs, hollowed
 from warmprefix.prompt.splice import Json
 
 # Anthropic accepts 100,000 messages. A longer request is relayed without analysis.
@@ -62,6 +62,8 @@ class Prompt(msgspec.Struct, gc=False):
     # The system text, and the messages between it and the first reply.
     outlined: list[int] = []
     known_columns: Columns | None = None
+    # The part of the history that was not scanned.
+    run: Run | None = None
 
     @property
     def columns(self) -> Columns:
@@ -126,7 +128,8 @@ class Prompt(msgspec.Struct, gc=False):
         self.elements[places.start : places.stop] = self.elements[:1] * len(places)
         kept = (name for name in self.fields if name in _KEPT_OPTIONS)
         self.fields = {name: self.fields[name].copy() for name in kept}
-        self.body, self.raws, self.original, self.known_columns = b"", [], {}, None
+        self.body, self.raws, self.original = b"", [], {}
+        self.known_columns = self.run = None
 
     def put(self, index: int, *raws: Json) -> None:
         """Replace an element by any number of others."""
@@ -141,20 +144,32 @@ class Prompt(msgspec.Struct, gc=False):
         self.survey()
 
     def render(self) -> bytes:
-        values, members = dict(self.new_fields), self.fields
-        if self.edited_places or not members.keys().isdisjoint(values):
-            # To replace a member, every other must be known too.
-            members = splice.split_object(self.body)
+        if not self.edited_places and self.fields.keys().isdisjoint(self.new_fields):
+            return splice.set_members(self.body, self.new_fields, self.fields)
+        history = self.raws[self.history_field_start :]
+        span = self.run and self.run.span_of(self.original["history"], self.body)
+        if self.run is None or not span:
+            return self._spliced(self.body, history, self.original["history"])
+        # The history is set aside meanwhile, or every step would scan it.
+        rest = self._spliced(hollowed(self.body, *span), [STAND_IN], [STAND_IN])
+        ahead, behind = rest.split(STAND_IN)
+        return b"".join((ahead, self.run.separator.join(history), behind))
+
+    def _spliced(self, body: bytes, history: list[Json], old_history: list[Json]) -> bytes:
+        # To replace a member, every other must be known too.
+        values, members = dict(self.new_fields), splice.split_object(body)
         for place in self.edited_places:
             name = _field_name(self.grammar, place)
-            raws = self.raws[slice(*self._bounds(place))]
+            raws, old = self.raws[slice(*self._bounds(place))], self.original[place]
+            if place == "history":
+                raws, old = history, old_history
             if place not in self.strings:
-                values[name] = splice.set_items(bytes(members[name]), raws, self.original[place])
+                values[name] = splice.set_items(bytes(members[name]), raws, old)
             elif len(raws) == 1 and bytes(raws[0]).startswith(b'"'):
                 values[name] = bytes(raws[0])
             else:
                 values[name] = b"[" + b",".join(raws) + b"]"
-        return splice.set_members(self.body, values, members)
+        return splice.set_members(body, values, members)
 
     def _bounds(self, place: Place) -> tuple[int, int]:
         if place == "tools":
@@ -184,7 +199,7 @@ def _split(body: bytes, grammar: Grammar, runs: Runs | None) -> tuple[Envelope, 
     """A known run is cut out first. Its stand-in then shows that it stood where it used to."""
     if runs is not None and (run := runs.find()):
         with suppress(msgspec.DecodeError):
-            envelope = split_body(runs.without(run), grammar)
+            envelope = split_body(hollowed(body, run.start, run.end), grammar)
             place = slice(run.index, run.index + 1)
             if [*map(bytes, envelope.history[place])] == [
                 STAND_IN
@@ -237,6 +252,7 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
         history_field_start=len(tools) + len(system),
         original={"tools": tools, "system": system, "history": history},
         strings=strings | {"history"} if envelope.history_is_string else strings,
+        run=run,
     )
     prompt.survey()
     if runs is not None and (run := runs.remember(run, history, elements[start:])):

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element
-from warmprefix.prompt.splice import Json
+from warmprefix.prompt.splice import Json, Span
 
 # A shorter body is scanned about as fast as a run is found in it.
 MIN_BODY_BYTES = 24 * 1024
@@ -46,6 +46,19 @@ class Run(msgspec.Struct, gc=False):
     def end(self) -> int:
         return int(self.places[-1].stop) if self.places else self.start
 
+    def span_of(self, history: Sequence[Json], body: bytes) -> Span | None:
+        """Where the history around it stands, if all of that is joined in the same way."""
+        ahead = self.separator.join([*history[: self.index], b""])
+        behind = self.separator.join([b"", *history[self.index + len(self.places) :]])
+        if body.endswith(ahead, 0, self.start) and body.startswith(behind, self.end):
+            return self.start - len(ahead), self.end + len(behind)
+        return None
+
+
+def hollowed(body: bytes, start: int, end: int) -> bytes:
+    view = memoryview(body)
+    return b"".join((view[:start], STAND_IN, view[end:]))
+
 
 class Runs:
     """For one body. Call `find`, then `remember`."""
@@ -72,9 +85,6 @@ class Runs:
             if (tries := tries + 1) == _MAX_TRIES:
                 break
         return None
-
-    def without(self, run: Run) -> bytes:
-        return b"".join((self._view[: run.start], STAND_IN, self._view[run.end :]))
 
     def items(self, run: Run) -> list[Json]:
         return list(map(self._view.__getitem__, run.places))
