@@ -17,6 +17,8 @@ from bench.hop.workloads import AGENT_SYSTEM, STREAM, TOOLS, body, question, too
 
 # Cost that is exactly proportional to the body would otherwise miss in every other run.
 NOISE = 1.2
+# A process at rest holds about this much free memory, which a body uses before any shows.
+_SPARE_BYTES = MB
 
 
 def one_message(size):
@@ -41,7 +43,7 @@ _SIZES = (200_000, 2 * MB, 20 * MB)
 _SHAPES = {
     "one huge message": [partial(one_message, size) for size in _SIZES],
     "many messages": [partial(many_messages, size) for size in _SIZES],
-    "short messages": [partial(short_messages, count) for count in (500, 5000)],
+    "short messages": [partial(short_messages, count) for count in (500, 5000, 50_000)],
 }
 
 
@@ -76,9 +78,8 @@ def _growth(cost, smaller):
     if smaller is None:
         return ["", ""]
     size, seconds = cost.size / smaller.size, cost.seconds / smaller.seconds
-    # A small body fits in memory that the process already holds, and so seems to need none.
-    peak = cost.peak / max(smaller.peak, smaller.size)
-    met = verdict(max(seconds, peak) <= size * NOISE)
+    peak = cost.peak / max(smaller.peak, 1)
+    met = verdict(max(seconds, cost.peak / (smaller.peak + _SPARE_BYTES)) <= size * NOISE)
     return [f"{size:.1f}x, {seconds:.1f}x, {peak:.1f}x", f"no faster than the body: {met}"]
 
 

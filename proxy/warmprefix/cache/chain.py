@@ -1,5 +1,6 @@
 """Digests of a prompt's prefixes. One equal digest vouches for all that stands before it."""
 
+from array import array
 from bisect import bisect_left
 from itertools import accumulate
 
@@ -33,7 +34,8 @@ class Chain:
         self.prompt = prompt
         self.head_end = prompt.head_end
         columns = prompt.columns
-        self._digests, self._starts = columns.digests, [0, *accumulate(columns.weights)]
+        self._digests = columns.digests
+        self._starts = array("q", [0, *accumulate(columns.weights)])
         self.weight = self._starts[-1]
         self._ends: dict[int, Point] = {}
         grammar, settings, split, earlier = prompt.grammar, prompt.settings, b"", b""

@@ -60,6 +60,12 @@ class Predecessor:
         snapshot = self.snapshot
         return None if snapshot is None else unpack_sketch(snapshot.sent or snapshot.client)
 
+    def drop_sketches(self) -> None:
+        """Once the comparison is over. They are tens of kilobytes, and a stream may run long."""
+        self.client = self.sent = None
+        if self.snapshot is not None:
+            self.snapshot.client = self.snapshot.sent = b""
+
 
 class Recognition(msgspec.Struct, frozen=True, gc=False):
     predecessor: Predecessor | None = None

@@ -1,9 +1,7 @@
 """`warmprefix serve`: wires the proxy together and runs it until it is told to stop."""
 
 import asyncio
-import gc
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
 
@@ -11,6 +9,7 @@ import click
 
 from warmprefix.cli.options import FLAGS, pass_settings
 from warmprefix.cli.service import Service, origin
+from warmprefix.cli.tuning import tune_process
 from warmprefix.settings import Settings
 from warmprefix.settings.redis import parse_redis_url
 from warmprefix.telemetry.log import RecordLog, configure_logging
@@ -46,15 +45,8 @@ async def _run(settings: Settings, log: RecordLog) -> None:
         except OSError as error:
             raise click.UsageError(str(error)) from None
         click.echo(_banner(settings, service.port, service.admin_port), err=True)
-        _tune_interpreter()
+        tune_process()
         await stop.wait()
-
-
-def _tune_interpreter() -> None:
-    # What start-up made lives for good, and searching it for garbage would stall streams.
-    gc.freeze()
-    # A stream gives up the interpreter at each system call, and would wait 5 ms to get it back.
-    sys.setswitchinterval(0.001)
 
 
 def _catch_stop_signals(hurry: asyncio.Event) -> asyncio.Event:

@@ -131,7 +131,8 @@ class Decision:
         needed = [self._newest_turn() - 1, *(index for index, _ in self.draft.ahead_of_moved)]
         if predecessor:
             needed.append(predecessor.turn.stable[1])
-        self.body = None
+            predecessor.drop_sketches()
+        self.body, self.changes = None, []
         for prompt in (self.client, self.chain.prompt, self.draft.prompt):
             prompt.drop_text(history_before=min(needed))
 

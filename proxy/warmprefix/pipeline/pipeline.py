@@ -16,6 +16,7 @@ from warmprefix.pipeline.pins import Pins
 from warmprefix.pipeline.plan import Plan
 from warmprefix.pipeline.tenants import Tenants
 from warmprefix.prompt.blocks import Unreadable
+from warmprefix.prompt.elements import Memo
 from warmprefix.prompt.splice import SpliceError
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
@@ -46,7 +47,8 @@ class Pipeline:
         self._aside = ThreadPoolExecutor(2, "analysis")
         self._profiles = Profiles(settings.profiles)
         secret = settings.secret.get_secret_value() if settings.secret else secrets.token_hex(32)
-        self._tenants = Tenants(secret.encode(errors="surrogatepass"), settings.nonces)
+        memo = Memo(settings.limits.max_memo_bytes)
+        self._tenants = Tenants(secret.encode(errors="surrogatepass"), settings.nonces, memo)
 
     def tenant_of(self, credential: str) -> str:
         return self._tenants.name(credential)

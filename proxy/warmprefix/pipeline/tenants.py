@@ -29,10 +29,12 @@ class Workspace:
 
 
 class Tenants:
-    def __init__(self, secret: bytes, nonces: Sequence[NonceRule]) -> None:
+    def __init__(
+        self, secret: bytes, nonces: Sequence[NonceRule], memo: Memo | None = None
+    ) -> None:
         self._nonces = nonces
         self._key = blake2b(secret, digest_size=32).digest()
-        self._memo = Memo()
+        self._memo = memo or Memo()
         self._upstreams: dict[str, Upstream] = {}
         self._workspace = lru_cache(_REMEMBERED_TENANTS)(self._build)
 

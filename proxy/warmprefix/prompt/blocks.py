@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from warmprefix.prompt.large import utf8
 from warmprefix.prompt.splice import Path
 from warmprefix.record import Dialect
 
@@ -82,7 +83,7 @@ def marker_of(holder: Any) -> str | None:
 
 
 def encoded(value: Any) -> bytes:
-    return value.encode() if isinstance(value, str) else msgspec.json.encode(value)
+    return utf8(value) if isinstance(value, str) else msgspec.json.encode(value)
 
 
 def without(value: dict[str, Any], *keys: str) -> bytes:
@@ -93,12 +94,12 @@ def without(value: dict[str, Any], *keys: str) -> bytes:
 
 def read_part(part: Any, path: Path) -> Block:
     if isinstance(part, str):
-        return Block("text", part.encode(), path=path)
+        return Block("text", utf8(part), path=path)
     if not isinstance(part, dict):
         raise Unreadable("unknown_shape")
     kind, marker = str(part.get("type")), marker_of(part)
     if kind in _TEXT_PARTS and isinstance(text := part.get("text"), str):
-        return Block("text", text.encode(), "", (*path, "text"), path, marker)
+        return Block("text", utf8(text), "", (*path, "text"), path, marker)
     if "thinking" in kind or "reasoning" in kind:
         return Block("reasoning", without(part))
     is_media = any(word in kind for word in ("image", "audio", "video", "file", "document"))
@@ -110,7 +111,7 @@ def read_content(
 ) -> list[Block]:
     """Content that is a string, a list of parts or absent."""
     if isinstance(content, str):
-        return [Block("text", content.encode(), path=path)] if content else []
+        return [Block("text", utf8(content), path=path)] if content else []
     if isinstance(content, list):
         return [read(part, (*path, index)) for index, part in enumerate(content)]
     if content is None:
@@ -121,7 +122,7 @@ def read_content(
 def read_result(content: Any, path: Path, call_id: Any) -> Block:
     """A tool's result as one block, however many parts it has."""
     if isinstance(content, str) and content:
-        return Block("result", content.encode(), str(call_id), path)
+        return Block("result", utf8(content), str(call_id), path)
     if isinstance(content, dict):
         return Block("result", encoded(content), str(call_id))
     parts = read_content(content, path)

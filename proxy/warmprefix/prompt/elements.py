@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Place = Literal["tools", "system", "history"]
 
-# Digests only. Each generation of the memo holds this much, and there are two.
+# Digests only. By default each generation of the memo holds this much, and there are two.
 MEMO_GENERATION_BYTES = 24 * 2**20
 # What CPython spends on an element besides twice its packed size.
 _ELEMENT_OVERHEAD_BYTES = 800
@@ -56,7 +56,8 @@ class Element(msgspec.Struct, gc=False):
 class Memo:
     """Two generations of a map: nearly an LRU, at the price of one lookup."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int = 2 * MEMO_GENERATION_BYTES) -> None:
+        self._generation_bytes = max_bytes // 2
         self.recent: dict[int, Element] = {}
         self._older: dict[int, Element] = {}
         self.runs: dict[int, Run] = {}
@@ -72,7 +73,7 @@ class Memo:
 
     def charge(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > MEMO_GENERATION_BYTES:
+        if self._bytes > self._generation_bytes:
             self._older, self.recent, self._bytes = self.recent, {}, 0
             self.older_runs, self.runs = self.runs, {}
 
@@ -133,10 +134,11 @@ class Analyser:
     def _analyse(self, key: int, raw: Json, place: Place) -> Element:
         element = self.memo.revive(key)
         if element is None:
-            if place == "tools":
+            item = None if place == "tools" else self.item(raw, place)
+            if item is None:
                 hashed = hash_tool(spelling.decode(raw), self.seed)
             else:
-                hashed = hash_item(self.item(raw, place), self.seed)
+                hashed = hash_item(item, self.seed)
             segment = hashed.segment
             element = Element(
                 segment,
@@ -150,5 +152,8 @@ class Analyser:
                 hashed.markers,
                 hashed.echo,
             )
+            if item is not None and len(raw) > large.STEP_BYTES:
+                # Or it would be decoded a second time.
+                element.cuts = text_cuts(item, self.seed)
         self.memo.keep(key, element)
         return element

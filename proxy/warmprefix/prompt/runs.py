@@ -116,22 +116,19 @@ class Runs:
         return separator and Run(index, start, separator[0], [], [], columns_of(()))
 
     def _extended(self, run: Run, raws: Sequence[Json], elements: Sequence[Element]) -> Run:
-        separator = run.separator
-        text = separator.join([b"", *raws] if run.places else raws)
-        # Only what is seen to be these very items, joined, may be taken for them later.
-        if not self._body.startswith(text, run.end):
-            return run
-        self._hasher.update(text)
-        self._memo.charge(_ITEM_OVERHEAD_BYTES * len(raws))
-        places, size = run.places[:], run.size
-        start = run.end + len(separator) if places else run.start
+        body, places, size, end = self._body, run.places[:], run.size, run.end
         for raw, element in zip(raws, elements, strict=True):
-            places.append(slice(start, start + len(raw)))
-            start += len(raw) + len(separator)
+            gap = run.separator if places else b""
+            # Only what is seen to be these very items, joined, may be taken for them later.
+            if not (body.startswith(gap, end) and body.startswith(raw, start := end + len(gap))):
+                return run
+            places.append(slice(start, end := start + len(raw)))
             size += _ITEM_OVERHEAD_BYTES + element.size
+        self._hasher.update(self._view[run.end : end])
+        self._memo.charge(_ITEM_OVERHEAD_BYTES * len(raws))
         columns, digest = run.columns + columns_of(elements), self._hasher.digest()
         whole = [*run.elements, *elements]
-        return Run(run.index, run.start, separator, places, whole, columns, digest, size)
+        return Run(run.index, run.start, run.separator, places, whole, columns, digest, size)
 
     def _key(self, mark: int) -> int:
         return xxh3_64_intdigest(self._view[mark - _WINDOW_BYTES : mark], self._seed) ^ mark

@@ -18,6 +18,8 @@ class Limits(BaseModel):
     max_event_bytes: PositiveInt = 16 * MIB
     # What one process remembers of earlier requests.
     max_state_bytes: PositiveInt = 256 * MIB
+    # The digests of messages already parsed, which spare a follow-up the reading of its history.
+    max_memo_bytes: PositiveInt = 48 * MIB
     # With the response cache: one reply, and all of one tenant's.
     max_stored_reply_bytes: PositiveInt = 4 * MIB
     max_stored_replies_bytes: PositiveInt = 64 * MIB
