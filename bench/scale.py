@@ -26,12 +26,14 @@ class Bench:
     def __init__(self, options, session, upstream):
         self.options, self.session, self.upstream = options, session, upstream
 
-    def start(self, stack, folder=None):
+    def start(self, stack, folder=None, **limits):
         folder = folder or new_folder(stack)
-        return start_warmprefix(stack, folder, self.upstream, **serve_options(self.options))
+        env = {f"WARMPREFIX_LIMITS_{name.upper()}": str(value) for name, value in limits.items()}
+        options = serve_options(self.options)
+        return start_warmprefix(stack, folder, self.upstream, env=env, **options)
 
-    async def start_warm(self, stack):
-        proxy = self.start(stack)
+    async def start_warm(self, stack, **limits):
+        proxy = self.start(stack, **limits)
         await drive(self.session, proxy, [small()], 0.2)
         await proxy.settled_cpu_s()
         return proxy

@@ -59,7 +59,8 @@ async def _costs(bench, make):
     """Of first sight and of the next turn, in a fresh process."""
     costs, conversations = {}, [make() for _ in range(bench.options.rounds)]
     with ExitStack() as stack:
-        proxy = await bench.start_warm(stack)
+        # With room for every conversation, or a follow-up would be a first request.
+        proxy = await bench.start_warm(stack, max_memo_bytes=2**30)
         resting = proxy.process.memory()
         for sight in ("first", "follow-up"):
             bodies = [body(messages, TOOLS) for messages in conversations]

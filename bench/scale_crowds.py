@@ -16,6 +16,8 @@ from bench.scale_bodies import NOISE
 
 FEW = 100
 TURNS_A_ROUND = 8
+# A conversation that the state has no room for is not live.
+ROOM = 2**31
 
 
 class Crowd:
@@ -65,7 +67,7 @@ async def crowd(bench):
     rows = []
     with ExitStack() as stack:
         crowds = [
-            Crowd(bench.session, await bench.start_warm(stack), count, shared)
+            Crowd(bench.session, await bench.start_warm(stack, max_state_bytes=ROOM), count, shared)
             for shared in (False, True)
             for count in (FEW, bench.options.conversations)
         ]
@@ -80,9 +82,11 @@ async def crowd(bench):
             row += [f"{s * 1e6:,.0f} µs" for s in (each.opening_cpu_s, median(each.cpu_s))]
             row += [f"{ratio:.2f}x", f"{each.recognised()} of {FEW}"]
             target = "" if each is crowds[0] else f"the same: {verdict(ratio <= NOISE)}"
-            rows.append([*row, f"{each.proxy.process.memory() / MB:.0f} MB", target])
+            sizes = each.proxy.metric("state_bytes"), each.proxy.process.memory()
+            rows.append([*row, *(f"{size / MB:.0f} MB" for size in sizes), target])
     columns = ["Conversations", "System prompt and session", "First request", "Later request"]
-    return table([*columns, "Against the first row", "Recognised", "Memory", "Target"], rows)
+    columns += ["Against the first row", "Recognised", "State", "Memory", "Target"]
+    return table(columns, rows)
 
 
 async def _hold_open(bench, proxy, make):

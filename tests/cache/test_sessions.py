@@ -122,3 +122,21 @@ async def test_keys_too_long_for_the_provider_are_shortened_without_merging():
     bodies = [chat(SHORT, history(1), prompt_cache_key="d" * 70 + end) for end in "ab"]
     keys = {(await proxy.send(body)).body["prompt_cache_key"] for body in bodies}
     assert len(keys) == 2 and all(len(key) <= 64 for key in keys)
+
+
+@pytest.mark.parametrize("was_seen", [True, False])
+async def test_a_common_reply_does_not_join_strangers(was_seen):
+    def body(topic, turns):
+        pairs = ((message("user", f"{topic} {n}?"), message("assistant", "Yes")) for n in range(9))
+        return chat(
+            f"Help with {topic}.", [each for pair in pairs for each in pair][: 2 * turns - 1]
+        )
+
+    proxy, last = Offline(), {}
+    for turns in (1, 2, 3):
+        for topic in ("post", "zoo") if was_seen else ("zoo",):
+            last[topic] = (await proxy.send(body(topic, turns), Reply(text="Yes"))).record
+    # Its fourth request went around the proxy.
+    record = (await proxy.send(body("post", 5))).record
+    assert record.predecessor == (last["post"].id if was_seen else None)
+    assert record.change is None

@@ -23,6 +23,8 @@ _MAX_CANDIDATES = 4
 _UNLIKE = 0.3
 # A summary stands among the first messages of the history.
 _SUMMARY_PLACES = 8
+# A summary, its acknowledgement and the last question.
+_SHORT_WINDOW = 3
 # These anchors are shared by unrelated requests too, so the snapshot must bear them out.
 _NEED_PROOF = (Kind.MESSAGE_ANCHOR, Kind.CLIENT_ANCHOR)
 
@@ -164,7 +166,12 @@ def _follows(
     if anchors.has_client_id and [s.core for s in history] == [s.core for s in old.history[-1:]]:
         return True
     # A window too short to overlap by two messages still holds the reply that we saw.
-    return bool(reply) and reply == echo_at(prompt, candidate.position)
+    # Behind a longer history that agrees in nothing, it is a reply as common as "Yes".
+    return (
+        len(history) <= _SHORT_WINDOW
+        and bool(reply)
+        and reply == echo_at(prompt, candidate.position)
+    )
 
 
 def recognise(
