@@ -1,11 +1,12 @@
 """Each target takes a seeded random generator, and raises if a property does not hold."""
 
-from tests.fuzz import bodies, files, patterns, splices, streams
+from tests.fuzz import bodies, files, patterns, shortcuts, splices, streams
 
 # With the number of seeds that CI tries.
 TARGETS = {
     bodies.pipeline_keeps_text: 100,
     bodies.pipeline_survives: 250,
+    shortcuts.shortcuts_change_nothing: 40,
     splices.splicer_changes_only_its_target: 500,
     splices.splicer_sets_items: 500,
     splices.splicer_refuses_a_repeated_key: 200,

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.fuzz import patterns
+from tests.fuzz import patterns, shortcuts
 from tests.fuzz.targets import TARGETS
 
 
@@ -29,3 +29,7 @@ def test_a_quadratic_pattern_is_caught():
         for seed in range(25):
             slow = re.compile(r"\s*(UTC|GMT)$")
             patterns.assert_pattern_is_linear(random.Random(seed), "slow", slow, "search")
+
+
+def test_the_shortcuts_are_taken():
+    assert sum(shortcuts.shortcuts_change_nothing(random.Random(seed)) for seed in range(5)) > 15

@@ -150,3 +150,20 @@ async def test_a_large_message_is_read_like_a_small_one(proxy):
     assert large.decode(json.dumps(body).encode()) == body
     assert (escaped.unanalysed, plain_text.change) == (None, None)
     assert plain_text.conversation == escaped.conversation
+
+
+@pytest.mark.parametrize(
+    ("fields", "unanalysed"),
+    [
+        ({}, "unknown_shape"),
+        ({"input": []}, "unknown_shape"),
+        ({"instructions": "Be brief."}, None),
+        ({"tools": [{"type": "web_search"}]}, None),
+    ],
+)
+async def test_a_stored_prompt_needs_no_input(start_proxy, fields, unanalysed):
+    proxy = await start_proxy(mode="reorder", profile="openai")
+    for _ in range(2):
+        body = {"model": "gpt-5.6", "prompt": {"id": "pmpt_1"}, **fields}
+        answer, record = await proxy.ask(body, "/v1/responses")
+        assert (answer.status, record.unanalysed) == (200, unanalysed)

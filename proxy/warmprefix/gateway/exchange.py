@@ -41,6 +41,8 @@ class Exchange:
         self.trace_headers: dict[str, str] = {}
         self.plan: Plan | None = None
         self.tap: Tap | None = None
+        # The stored reply that was given in the upstream's place.
+        self.replayed: Reply | None = None
         # Both only where the upstream has replicas.
         self.dispatch: Dispatch | None = None
         self.pins: Pins | None = None

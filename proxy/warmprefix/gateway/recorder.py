@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 import structlog
+from msgspec.structs import replace
 
 from warmprefix.gateway.capturing import Capture
 from warmprefix.gateway.exchange import Exchange
@@ -50,9 +51,15 @@ class Recorder:
                 tap.close()
             exchange.settle(plan, reply)
         record, rules = plan.record, plan.decision.footprint.rules if plan.decision else None
+        replayed, url = exchange.replayed, upstream.urls[0]
 
         def publish() -> None:
-            self._prices.apply(record, reply, rules, upstream.urls[0])
+            if replayed is None:
+                self._prices.apply(record, reply, rules, url)
+            else:
+                spared = replace(record)
+                self._prices.apply(spared, replayed, None, url)
+                record.cost_usd, record.replay_saved_usd = 0.0, spared.cost_usd
             self._emit(record)
 
         if self._unpriced is None:

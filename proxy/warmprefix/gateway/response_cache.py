@@ -15,7 +15,6 @@ from warmprefix.gateway.faults import Fault
 from warmprefix.gateway.headers import Headers
 from warmprefix.gateway.routes import Route
 from warmprefix.pipeline import Call, Plan
-from warmprefix.providers.prices import Prices
 from warmprefix.providers.reply import Reply
 from warmprefix.record import Record
 from warmprefix.settings import Settings
@@ -109,7 +108,7 @@ class Keeper:
 class ResponseCache:
     def __init__(self, settings: Settings, state: State) -> None:
         self._state, self._limits = state, settings.limits
-        self._lifetime_s, self._prices = settings.response_cache, Prices(settings.prices)
+        self._lifetime_s = settings.response_cache
         self._stored_bytes: Counter[bytes] = Counter()
         secret = settings.secret.get_secret_value() if settings.secret else ""
         self._secret = blake2b(secret.encode(errors="surrogatepass"), digest_size=32).digest()
@@ -152,9 +151,7 @@ class ResponseCache:
         """Its record has no counts, which keeps it out of the prefix figures."""
         record, reply, exchange.status = plan.record, stored.reply, 200
         record.replayed, record.model, record.stream = True, stored.model, stored.stream
-        spared = msgspec.structs.replace(record)
-        self._prices.apply(spared, reply, None, plan.call.upstream.urls[0])
-        record.cost_usd, record.replay_saved_usd = 0.0, spared.cost_usd
+        exchange.replayed = reply
         outcome = Reply(finish_reason=reply.finish_reason, tool_calls=reply.tool_calls)
         exchange.settle(plan, outcome)
         marks = {

@@ -14,18 +14,16 @@ from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Known, choose_points, unpack_checkpoint
 from warmprefix.cache.identifiers import client_identity
 from warmprefix.cache.keys import APPLICATION_TTL_S, Count, Kind, Write
-from warmprefix.cache.lifetime import reach_of
-from warmprefix.cache.payoff import running_reuse
 from warmprefix.cache.recognise import Predecessor, Recognition, candidates, recognise
 from warmprefix.cache.scale import Scale, unpack_scale
-from warmprefix.cache.tiers import misplaced_sections
+from warmprefix.pipeline import continuity
 from warmprefix.pipeline.call import Call
-from warmprefix.pipeline.comparison import Comparison, Difference, Layout
+from warmprefix.pipeline.comparison import Comparison, Layout
 from warmprefix.pipeline.decision import Conversation, Decision
 from warmprefix.pipeline.holdout import Trial, draw
-from warmprefix.pipeline.marking import Marking
+from warmprefix.pipeline.marking import Marking, weigh_client_lifetime
 from warmprefix.pipeline.tenants import Workspace
-from warmprefix.pipeline.verdict import change_of, refusal_of
+from warmprefix.pipeline.verdict import give_verdict, refusal_of
 from warmprefix.prompt.model import read_prompt
 from warmprefix.providers.profiles import Profiles
 from warmprefix.record import Mode
@@ -145,7 +143,10 @@ class Analysis:
         ):
             self._choose_points(predecessor)
         decision = self._finish(recognition, known)
-        self._explain(decision, difference)
+        give_verdict(decision, difference, comparison, extends=self._extends)
+        # The holdout must not refuse what the other arm would have healed.
+        if decision.change and self._mode == self._asked_mode:
+            decision.refusal = refusal_of(decision.change, self._settings)
         return decision
 
     def _draw(self, recognition: Recognition) -> Trial | None:
@@ -223,32 +224,14 @@ class Analysis:
         if recognition.predecessor is None:
             name = self._name_of(recognition)
             load = max(int(self._first.get(self._load_key(ago), 0)) for ago in (0, 1))
-            shard = affinity.shard_of(own or name, load, self._rules)
-            session = own or affinity.new_session(name, self._chain, shard, self._rules)
-            cache_key = affinity.new_cache_key(self._app, shard, keys)
-            return Conversation(name, affinity.header_safe(session, keys), cache_key)
+            return continuity.opened(name, own, self._app, load, self._chain, self._rules, keys)
         turn = recognition.predecessor.turn
         session = affinity.header_safe(own, keys) if own else turn.session
         if recognition.is_repeat:
-            return Conversation(turn.conversation, session, turn.cache_key, turn.depth, turn.reuse)
+            return continuity.repeated(turn, session)
         in_time = self._call.now - turn.time <= self._draft.rules.lifetime_s
-        reusable = in_time and (self._extends or self._prompt.continues_upstream)
-        reuse = running_reuse(turn, was_reusable=reusable)
-        beyond_help = not in_time or (turn.edited and not reusable)
-        return Conversation(
-            turn.conversation, session, turn.cache_key, turn.depth + 1, reuse, reusable, beyond_help
-        )
-
-    def _weigh_client_lifetime(self, known: Known, scale: Scale) -> None:
-        """What the longer lifetime would keep for a client whose own markers ask for the short."""
-        rules, chain = self._rules, self._chain
-        if not (rules.marker and rules.long_lifetime_s and has_markers(self._prompt)):
-            return
-        asked = find_breakpoints(chain, chain.prompt, rules).values()
-        if asked and max(asked) < rules.long_lifetime_s:
-            total, now = scale.tokens_in(chain.weight), self._call.now
-            reach = reach_of(total, self._points, known, rules, now, written=True)
-            self._draft.lifetime, self._draft.lifetime_tokens = "client", reach.gained
+        extends = self._extends or self._prompt.continues_upstream
+        return continuity.continued(turn, session, in_time=in_time, extends=extends)
 
     def _finish(self, recognition: Recognition, known: Known) -> Decision:
         """Add what the model does not read, and predict."""
@@ -258,8 +241,8 @@ class Analysis:
         evidence = self._chain, self._points, known, scale
         if marking:
             marking.choose_lifetime(draft, *evidence)
-        else:
-            self._weigh_client_lifetime(known, scale)
+        elif draft.rules.marker and draft.rules.long_lifetime_s and has_markers(self._prompt):
+            weigh_client_lifetime(draft, *evidence, self._call.now)
         conversation = self._conversation(recognition)
         changes = [Count(self._load_key(0), 1, 120), *self._comparison.writes(draft.prompt)]
         draft.cache_key = conversation.cache_key
@@ -299,32 +282,3 @@ class Analysis:
             changes=changes,
             trial=self._trial,
         )
-
-    def _explain(self, decision: Decision, difference: Difference | None) -> None:
-        prompt, draft, sent = self._prompt, self._draft, self._chain.prompt
-        predecessor = decision.recognition.predecessor
-        misplaced = misplaced_sections(prompt) if self._call.upstream.sections else []
-        decision.misplaced = [section for section, _ in misplaced]
-        if predecessor:
-            decision.predecessor = predecessor.turn.request
-        if difference:
-            decision.predecessor = difference.request
-            lost = decision.tokens_lost(difference.earlier.weight, difference.lost_weight)
-            held = self._extends if predecessor else self._comparison.has_the_usual_head(sent)
-            edited = sent.edited_places or (predecessor and predecessor.turn.edited)
-            decision.change = change_of(
-                difference.finding,
-                prompt,
-                draft,
-                lost,
-                healed=bool(edited and held),
-                earlier=difference.earlier,
-            )
-        elif misplaced and predecessor is None:
-            finding = misplaced[0][1]
-            healed = "move_sections" in draft.edits and finding.fixed_by is not None
-            # Nothing has been lost yet.
-            decision.change = change_of(finding, prompt, draft, 0, healed=healed)
-        # The holdout must not refuse what the other arm would have healed.
-        if self._mode == self._asked_mode:
-            decision.refusal = refusal_of(decision.change, self._settings)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from warmprefix.cache.breakpoints import find_breakpoints
 from warmprefix.cache.chain import Chain, Point
 from warmprefix.cache.checkpoints import Known
 from warmprefix.cache.keys import APPLICATION_TTL_S, Count, Keys, Kind, Write
@@ -89,3 +90,14 @@ class Marking:
             if draft.ahead_of_moved:
                 self._changes += payoff.move_counts(depth, was_reusable=conversation.was_reusable)
         return self._changes
+
+
+def weigh_client_lifetime(
+    draft: Draft, chain: Chain, points: list[Point], known: Known, scale: Scale, now: float
+) -> None:
+    """What the longer lifetime would keep for a client whose own markers ask for the short."""
+    asked = find_breakpoints(chain, chain.prompt, draft.rules).values()
+    if asked and max(asked) < draft.rules.long_lifetime_s:
+        total = scale.tokens_in(chain.weight)
+        reach = reach_of(total, points, known, draft.rules, now, written=True)
+        draft.lifetime, draft.lifetime_tokens = "client", reach.gained

@@ -3,6 +3,9 @@
 from warmprefix.advice import CAUSE_ADVICE
 from warmprefix.cache.breakpoints import has_markers
 from warmprefix.cache.finding import Finding
+from warmprefix.cache.tiers import misplaced_sections
+from warmprefix.pipeline.comparison import Comparison, Difference
+from warmprefix.pipeline.decision import Decision
 from warmprefix.prompt.elements import Place
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.sketch import Sketch
@@ -80,6 +83,30 @@ def change_of(
         section=finding.section or None,
         advice=CAUSE_ADVICE[finding.cause],
     )
+
+
+def give_verdict(
+    decision: Decision, difference: Difference | None, comparison: Comparison, *, extends: bool
+) -> None:
+    """`extends` says that what is sent starts with all that its predecessor left to share."""
+    prompt, draft, sent = decision.client, decision.draft, decision.chain.prompt
+    predecessor = decision.recognition.predecessor
+    misplaced = misplaced_sections(prompt) if decision.call.upstream.sections else []
+    decision.misplaced = [section for section, _ in misplaced]
+    if difference:
+        decision.predecessor = difference.request
+        finding, earlier = difference.finding, difference.earlier
+        lost = decision.tokens_lost(earlier.weight, difference.lost_weight)
+        held = extends if predecessor else comparison.has_the_usual_head(sent)
+        healed = bool(held and (sent.edited_places or (predecessor and predecessor.turn.edited)))
+        decision.change = change_of(finding, prompt, draft, lost, healed=healed, earlier=earlier)
+    elif predecessor:
+        decision.predecessor = predecessor.turn.request
+    elif misplaced:
+        finding = misplaced[0][1]
+        healed = "move_sections" in draft.edits and finding.fixed_by is not None
+        # Nothing has been lost yet.
+        decision.change = change_of(finding, prompt, draft, 0, healed=healed)
 
 
 def refusal_of(change: Change | None, settings: Settings) -> str | None:

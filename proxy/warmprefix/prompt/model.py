@@ -1,18 +1,17 @@
 """A request's prompt, in the order that providers render it: tools, system text, history."""
 
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
-from xxhash import xxh3_64_digest
 
 from warmprefix.prompt import splice
 from warmprefix.prompt.blocks import Grammar, Item, Unreadable
+from warmprefix.prompt.cache_settings import settings_of
 from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element, Place
-from warmprefix.prompt.envelope import OPTIONS, Envelope, split_body
+from warmprefix.prompt.envelope import OPTIONS, split_body
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.runs import MIN_BODY_BYTES, STAND_IN, Run, Runs, hollowed
 from warmprefix.prompt.splice import Json
@@ -22,15 +21,6 @@ MAX_SEGMENTS = 120_000
 # Messages between the system text and the first reply, such as memory, that are outlined.
 MAX_PREAMBLE = 6
 MAX_OUTLINED_SYSTEM = 32
-# To spell a default out changes nothing.
-_DEFAULTS: dict[str, object] = {
-    "parallel_tool_calls": True,
-    "thinking": {"type": "disabled"},
-    "response_format": {"type": "text"},
-    "text": {"format": {"type": "text"}},
-    "service_tier": "default",
-    "verbosity": "medium",
-}
 # What is looked at once the reply has come.
 _KEPT_OPTIONS = ("reasoning",)
 _decode_model = msgspec.json.Decoder(str | None).decode
@@ -185,52 +175,21 @@ def _field_name(grammar: Grammar, place: Place) -> str:
     return (place == "system" and grammar.system_field) or grammar.history_field
 
 
-def _setting_digest(name: str, raw: Raw, seed: int) -> bytes | None:
-    value = msgspec.json.decode(raw)
-    if value in (None, "auto", {"type": "auto"}, _DEFAULTS.get(name)):
-        return None
-    # A schema's property order reaches the model. The order of a few options does not.
-    if isinstance(value, dict):
-        value = dict(sorted(value.items()))
-    return xxh3_64_digest(msgspec.json.encode(value), seed)
-
-
-def _split(body: bytes, grammar: Grammar, runs: Runs | None) -> tuple[Envelope, Run | None]:
-    """A known run is cut out first. Its stand-in then shows that it stood where it used to."""
-    if runs is not None and (run := runs.find()):
-        with suppress(msgspec.DecodeError):
-            envelope = split_body(hollowed(body, run.start, run.end), grammar)
-            place = slice(run.index, run.index + 1)
-            if [*map(bytes, envelope.history[place])] == [
-                STAND_IN
-            ] and not envelope.history_is_string:
-                envelope.history[place] = runs.items(run)
-                # It may have been split as a whole too, and that holds the stand-in.
-                envelope.fields.pop(grammar.history_field, None)
-                return envelope, run
-    return split_body(body, grammar), None
-
-
 def _read(body: bytes, analyser: Analyser) -> Prompt:
     grammar = analyser.grammar
     runs = Runs(body, analyser) if len(body) >= MIN_BODY_BYTES else None
-    envelope, run = _split(body, grammar, runs)
+    envelope, run = runs.split(grammar) if runs else (split_body(body, grammar), None)
     fields, tools, system = envelope.fields, envelope.tools, envelope.system
     history = envelope.history
-    if not history and not (grammar.dialect == "responses" and (system or "prompt" in fields)):
+    # A Responses request may rest on its instructions, or on a prompt that the provider keeps.
+    is_whole = grammar.dialect == "responses" and (system or (tools and "prompt" in fields))
+    if not (history or is_whole):
         raise Unreadable("unknown_shape")
     raws = tools + system + history
     if len(raws) > MAX_SEGMENTS:
         raise Unreadable("too_many_segments")
     model = (_decode_model(fields["model"]) or "") if "model" in fields else ""
-    # Only Claude's cache keeps the history apart by its settings.
-    splits_history = grammar.dialect == "messages" or "claude" in model.lower()
-    names = grammar.settings + grammar.history_settings if splits_history else grammar.settings
-    settings = {}
-    if not fields.keys().isdisjoint(names):
-        for name in names:
-            if name in fields and (digest := _setting_digest(name, fields[name], analyser.seed)):
-                settings[name] = digest
+    settings = settings_of(fields, model, grammar, analyser.seed)
     elements = analyser.elements(tools, "tools") if tools else []
     if system:
         elements += analyser.elements(system, "system")
@@ -256,13 +215,7 @@ def _read(body: bytes, analyser: Analyser) -> Prompt:
     )
     prompt.survey()
     if runs is not None and (run := runs.remember(run, history, elements[start:])):
-        ahead, behind = (
-            elements[: start + run.index],
-            elements[start + run.index + len(run.places) :],
-        )
-        prompt.known_columns = columns_of(ahead) + run.columns + columns_of(behind)
-    else:
-        prompt.known_columns = columns_of(elements)
+        prompt.known_columns = run.columns_around(elements, start)
     if grammar.dialect == "responses":
         held = prompt.value("previous_response_id") or prompt.value("conversation")
         prompt.continues_upstream = bool(held)

@@ -1,17 +1,20 @@
 """Finds, by its digest, a run of messages that an earlier body had at the same place.
 
-History repeats on every call, and scanning its JSON costs twenty times as much as hashing it.
+History repeats on every call, and scanning its JSON costs many times as much as hashing it.
 """
 
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh3_128
 
+from warmprefix.prompt.blocks import Grammar
 from warmprefix.prompt.columns import Columns, columns_of
 from warmprefix.prompt.elements import Analyser, Element
+from warmprefix.prompt.envelope import Envelope, split_body
 from warmprefix.prompt.splice import Json, Span
 
 # A shorter body is scanned about as fast as a run is found in it.
@@ -46,6 +49,12 @@ class Run(msgspec.Struct, gc=False):
     def end(self) -> int:
         return int(self.places[-1].stop) if self.places else self.start
 
+    def columns_around(self, elements: Sequence[Element], history_start: int) -> Columns:
+        """Of all of a prompt's elements, among which it stands."""
+        start = history_start + self.index
+        ahead, behind = elements[:start], elements[start + len(self.places) :]
+        return columns_of(ahead) + self.columns + columns_of(behind)
+
     def span_of(self, history: Sequence[Json], body: bytes) -> Span | None:
         """Where the history around it stands, if all of that is joined in the same way."""
         ahead = self.separator.join([*history[: self.index], b""])
@@ -61,14 +70,27 @@ def hollowed(body: bytes, start: int, end: int) -> bytes:
 
 
 class Runs:
-    """For one body. Call `find`, then `remember`."""
+    """For one body. Call `split`, then `remember`."""
 
     def __init__(self, body: bytes, analyser: Analyser) -> None:
         self._body, self._view = body, memoryview(body)
         self._memo, self._seed = analyser.memo, analyser.memo_seed
         self._hasher = xxh3_128(seed=self._seed)
 
-    def find(self) -> Run | None:
+    def split(self, grammar: Grammar) -> tuple[Envelope, Run | None]:
+        """A known run is cut out first. Its stand-in then shows that it stood where it used to."""
+        if run := self._find():
+            with suppress(msgspec.DecodeError):
+                envelope = split_body(hollowed(self._body, run.start, run.end), grammar)
+                history, place = envelope.history, slice(run.index, run.index + 1)
+                if [*map(bytes, history[place])] == [STAND_IN] and not envelope.history_is_string:
+                    history[place] = map(self._view.__getitem__, run.places)
+                    # It may have been split as a whole too, and that holds the stand-in.
+                    envelope.fields.pop(grammar.history_field, None)
+                    return envelope, run
+        return split_body(self._body, grammar), None
+
+    def _find(self) -> Run | None:
         """The longest known run. It leaves the memo, since this request is about to extend it."""
         memo, tries = self._memo, 0
         for mark in range(len(self._body) // _STEP_BYTES * _STEP_BYTES, 0, -_STEP_BYTES):
@@ -85,9 +107,6 @@ class Runs:
             if (tries := tries + 1) == _MAX_TRIES:
                 break
         return None
-
-    def items(self, run: Run) -> list[Json]:
-        return list(map(self._view.__getitem__, run.places))
 
     def remember(
         self, run: Run | None, raws: Sequence[Json], elements: Sequence[Element]

@@ -37,7 +37,9 @@ class View(Mapping[bytes, bytes]):
         return value
 
     def __iter__(self) -> Iterator[bytes]:
-        return (key for key, entry in self._entries.items() if entry[0] and entry[1] > self._now)
+        # A lookup changes the order, so this walks a copy.
+        entries = list(self._entries.items())
+        return (key for key, (value, expiry) in entries if value and expiry > self._now)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
