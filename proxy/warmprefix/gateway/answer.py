@@ -30,6 +30,8 @@ class Answer:
         # Nothing but the connection's end says where the body ends.
         self.ends_by_closing = False
         self.frees_connection = False
+        # What is still sending the request's body.
+        self.upload: asyncio.Task[None] | None = None
         self._transport, self._method, self._max_line_bytes = transport, method, max_line_bytes
         self._fields: list[tuple[str, str]] = []
         self._pieces: list[bytes] = []
@@ -81,6 +83,13 @@ class Answer:
         """A reply that has not ended loses its connection, which stops the model."""
         if not self.has_arrived:
             self.cut(aiohttp.ClientConnectionError())
+        if self.upload is not None:
+            # Now, since the server reads the rest of the body itself once the request has ended.
+            self.upload.cancel()
+            self.upload = None
+        if self._error is not None:
+            # One that was raised holds the request's frames, which hold this.
+            self._error = aiohttp.ClientConnectionError()
         # The parser and this refer to each other.
         self._parser = _NO_PARSER
 
@@ -154,6 +163,9 @@ class Answer:
         if self.status:
             self.has_arrived = True
             self.frees_connection = self._parser.should_keep_alive()
+        else:
+            # An interim reply's body is no part of the final one's.
+            self._pieces.clear()
 
     def _count_framing(self, size: int) -> None:
         self._bytes_without_body += size

@@ -31,11 +31,11 @@ class Connector(aiohttp.TCPConnector):
         return await super().connect(*args, **kwargs)
 
 
-def watch_for_close(transport: asyncio.Transport) -> Callable[[], bool]:
+def watch_for_close(transport: asyncio.Transport, *, or_data: bool = False) -> Callable[[], bool]:
     """What tells whether the peer has closed, even if the event loop has yet to notice."""
     sock = transport.get_extra_info("socket")
     if not _PEER_CLOSED or sock is None or sock.fileno() < 0:
         return transport.is_closing
     poll = select.poll()
-    poll.register(sock.fileno(), _PEER_CLOSED)
+    poll.register(sock.fileno(), _PEER_CLOSED | (select.POLLIN if or_data else 0))
     return lambda: transport.is_closing() or sock.fileno() < 0 or bool(poll.poll(0))

@@ -35,18 +35,22 @@ class Wire(asyncio.Protocol):
     ) -> None:
         """`for_proxy` holds the headers of an outbound proxy that reads the requests, if any."""
         transport, protocol = connection.transport, connection.protocol
-        if transport is None or protocol is None or protocol.should_close:
+        if transport is None or protocol is None or protocol.should_close or transport.is_closing():
             connection.close()
             raise aiohttp.ServerDisconnectedError
         self._connection, self._transport, self._lender = connection, transport, protocol
         self._on_idle, self._max_line_bytes, self._for_proxy = on_idle, max_line_bytes, for_proxy
         self._answer: Answer | None = None
-        self._upload: asyncio.Task[None] | None = None
+        self._is_uploading = False
         self._has_room = asyncio.Event()
         self._has_room.set()
-        self.is_closed = watch_for_close(transport)
+        # For an idle one: bytes that nobody asked for would pass for the next reply.
+        self.is_spoilt = watch_for_close(transport, or_data=True)
         self.idle_since = 0.0
         self._is_last = False
+        if limit_undecrypted := getattr(transport, "set_read_buffer_limits", None):
+            # While paused, uvloop's TLS reads on, and drops what it holds if the peer then closes.
+            limit_undecrypted(high=1, low=0)
         transport.set_protocol(self)
 
     def send(self, method: str, url: URL, headers: CIMultiDict[str], body: Body) -> Answer:
@@ -62,19 +66,26 @@ class Wire(asyncio.Protocol):
                 framing = "transfer-encoding: chunked\r\n"
             elif method in _EXPECT_A_BODY:
                 framing = "content-length: 0\r\n"
-        head = f"{method} {target} HTTP/1.1\r\n{host}{spelled(headers)}{framing}\r\n"
+        try:
+            head = f"{method} {target} HTTP/1.1\r\n{host}{spelled(headers)}{framing}\r\n"
+        except ValueError:
+            self.close()
+            raise
         self._is_last = "connection" in headers
         self._answer = answer = Answer(self._transport, method, self._max_line_bytes)
-        if isinstance(body, bytes):
+        if body and isinstance(body, bytes):
             self._transport.writelines((head.encode(errors="ignore"), body))
             return answer
         self._transport.write(head.encode(errors="ignore"))
-        if body is not None:
-            self._upload = asyncio.create_task(self._stream(body(), answer, chunked=bool(framing)))
+        if callable(body):
+            self._is_uploading = True
+            answer.upload = asyncio.create_task(self._stream(body(), answer, chunked=bool(framing)))
         return answer
 
     def close(self) -> None:
-        self._transport.close()
+        # Closed twice, asyncio's TLS transport can no longer be aborted.
+        if not self._transport.is_closing():
+            self._transport.close()
 
     def data_received(self, data: bytes) -> None:
         answer = self._answer
@@ -86,15 +97,20 @@ class Wire(asyncio.Protocol):
         if not answer.has_arrived:
             return
         self._answer = None
-        is_sent = self._upload is None and not self._transport.get_write_buffer_size()
+        is_sent = not (self._is_uploading or self._transport.get_write_buffer_size())
         if answer.frees_connection and is_sent and not self._is_last:
             self._on_idle(self)
         else:
             self._transport.abort()
 
+    def eof_received(self) -> None:
+        """Closing would wait to send the rest of a body, which the upstream may never read."""
+        if self._answer is not None:
+            # Not at once, since TLS is part-way through a step of its own.
+            asyncio.get_running_loop().call_soon(self._answer.cut, None)
+            self._answer = None
+
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._upload is not None:
-            self._upload.cancel()
         if self._answer is not None:
             self._answer.cut(exc and _lost(exc))
             self._answer = None
@@ -111,6 +127,8 @@ class Wire(asyncio.Protocol):
         transport = self._transport
         try:
             async for piece in pieces:
+                if transport.is_closing():
+                    return
                 transport.write(b"%x\r\n%b\r\n" % (len(piece), piece) if chunked else piece)
                 await self._has_room.wait()
             if chunked:
@@ -119,7 +137,7 @@ class Wire(asyncio.Protocol):
             # Half an upload must never look whole.
             answer.cut(aiohttp.ServerDisconnectedError() if transport.is_closing() else error)
         else:
-            self._upload = None
+            self._is_uploading = False
 
 
 def _lost(cause: Exception) -> aiohttp.ClientError:

@@ -30,7 +30,7 @@ class Wires:
         while idle:
             wire = idle.pop()
             is_fresh = time.monotonic() - wire.idle_since <= self._limits.keepalive_s
-            if is_fresh and not wire.is_closed():
+            if is_fresh and not wire.is_spoilt():
                 return wire
             wire.close()
         return None
