@@ -1,6 +1,6 @@
 """Each target takes a seeded random generator, and raises if a property does not hold."""
 
-from tests.fuzz import bodies, files, patterns, shortcuts, splices, streams
+from tests.fuzz import answers, bodies, files, patterns, shortcuts, splices, streams
 
 # With the number of seeds that CI tries.
 TARGETS = {
@@ -11,6 +11,9 @@ TARGETS = {
     splices.splicer_sets_items: 500,
     splices.splicer_refuses_a_repeated_key: 200,
     streams.scanner_ignores_splits: 60,
+    answers.answer_ignores_splits: 300,
+    answers.answer_is_not_whole_when_cut: 300,
+    answers.answer_survives: 300,
     files.reader_survives: 300,
     files.reader_loses_only_the_broken_line: 200,
     files.splitter_ignores_splits: 400,

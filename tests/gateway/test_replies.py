@@ -264,3 +264,13 @@ async def test_a_reply_too_large_to_read_passes_with_a_note(start_proxy):
     answer, record = await (await start_proxy(limits={"max_event_bytes": 50})).ask()
     assert (answer.json, record.error, record.input_tokens) == (CHAT_REPLY, None, None)
     assert record.notes == ["reply_oversize"]
+
+
+async def test_a_reply_gains_only_the_standard_headers_that_it_lacks(proxy, upstream):
+    own = {"Server": "theirs", "Date": "Thu, 01 Jan 2026 00:00:00 GMT"}
+    upstream.script(plain(content_type=None), plain(headers=own))
+    bare, full = await proxy.send(), await proxy.send()
+    assert bare.headers["content-type"] == "application/octet-stream"
+    assert "aiohttp" in bare.headers["server"] and bare.headers["date"].endswith(" GMT")
+    for name, value in (own | {"Content-Type": "application/json"}).items():
+        assert full.headers.getall(name) == [value]

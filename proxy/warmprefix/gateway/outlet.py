@@ -3,6 +3,7 @@
 from email.utils import formatdate
 
 from aiohttp import HttpVersion11, web
+from aiohttp.http import SERVER_SOFTWARE
 from multidict import CIMultiDict
 
 from warmprefix.gateway.headers import spelled
@@ -35,6 +36,10 @@ class Outlet(web.StreamResponse):
         ours = "transfer-encoding: chunked\r\n" if self._in_chunks else ""
         if self._stays_open != is_modern:
             ours += "connection: close\r\n" if is_modern else "connection: keep-alive\r\n"
+        if "content-type" not in headers and not is_empty and headers.get("content-length") != "0":
+            ours += "content-type: application/octet-stream\r\n"
+        if "server" not in headers:
+            ours += f"server: {SERVER_SOFTWARE}\r\n"
         if "date" not in headers:
             ours += f"date: {formatdate(usegmt=True)}\r\n"
         head = f"HTTP/1.{is_modern:d} {status} {reason}\r\n{spelled(headers)}{ours}\r\n"
