@@ -30,7 +30,8 @@ class Bench:
         folder = folder or new_folder(stack)
         env = {f"WARMPREFIX_LIMITS_{name.upper()}": str(value) for name, value in limits.items()}
         options = serve_options(self.options)
-        return start_warmprefix(stack, folder, self.upstream, env=env, **options)
+        options["env"] = env | dict(options["env"])
+        return start_warmprefix(stack, folder, self.upstream, **options)
 
     async def start_warm(self, stack, **limits):
         proxy = self.start(stack, **limits)

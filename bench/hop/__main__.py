@@ -8,7 +8,13 @@ from functools import partial
 import uvloop
 
 from bench.hop.client import drive, open_session
-from bench.hop.contestants import new_folder, start_floor, start_upstream, start_warmprefix
+from bench.hop.contestants import (
+    new_folder,
+    start_floor,
+    start_unanalysing,
+    start_upstream,
+    start_warmprefix,
+)
 from bench.hop.options import add_choice, add_serve_options, serve_options
 from bench.hop.process import Failure
 from bench.hop.rivals import start_litellm, start_nginx, start_portkey
@@ -16,7 +22,11 @@ from bench.hop.rounds import CLIENTS, Result, measure
 from bench.hop.tables import machine, report
 from bench.hop.workloads import WORKLOADS
 
-OURS = {"warmprefix": start_warmprefix, "redis": partial(start_warmprefix, redis=True)}
+OURS = {
+    "warmprefix": start_warmprefix,
+    "redis": partial(start_warmprefix, redis=True),
+    "off": start_unanalysing,
+}
 RIVALS = {"nginx": start_nginx, "portkey": start_portkey, "litellm": start_litellm}
 STARTERS = {"floor": start_floor, **OURS, **RIVALS}
 

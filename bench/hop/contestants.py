@@ -16,6 +16,7 @@ from tests.support.ports import free_port
 
 # Longer than warmprefix holds back any write: to the log, the ledger or the saved state.
 DEFERRED_S = 2.2
+_OFF = {"x-warmprefix-mode": "off"}
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Warmprefix(Contestant):
             if not self.metric("ledger_pending"):
                 break
         counts = {
-            "analysed records in the log": sum(map(_is_analysed, self.records())),
+            "whole records in the log": sum(map(self._is_whole, self.records())),
             "in the metrics": int(self.metric("requests_total")),
             "in the ledger": msgspec.json.decode(self.admin("/api/summary"))["requests"],
         }
@@ -93,10 +94,10 @@ class Warmprefix(Contestant):
         if self.redis and (missed := self.metric("local_reads_total")):
             raise Failure(f"{missed:.0f} reads were made without Redis")
 
-
-def _is_analysed(record):
-    compared = record.get("conversation") and record.get("shared_tokens") is not None
-    return bool(compared and record.get("input_tokens") and not record.get("unanalysed"))
+    def _is_whole(self, record):
+        compared = record.get("conversation") and record.get("shared_tokens") is not None
+        is_analysed = bool(compared and not record.get("unanalysed"))
+        return bool(record.get("input_tokens")) and is_analysed == (self.headers != _OFF)
 
 
 def new_folder(stack):
@@ -127,6 +128,13 @@ def start_warmprefix(stack, folder, upstream, flags=(), wrapper=(), env=None, re
     command += ["--port", port, "--admin-port", admin_port, *flags]
     process = stack.enter_context(Process(command, port, folder, env))
     return Warmprefix(label, port, process, redis=store, admin_port=admin_port)
+
+
+def start_unanalysing(stack, folder, upstream, **options):
+    """All but the pipeline: it relays, reads usage, logs, counts and keeps the ledger."""
+    proxy = start_warmprefix(stack, folder, upstream, **options)
+    proxy.label, proxy.headers = "warmprefix, analysis off", _OFF
+    return proxy
 
 
 def _start_redis(stack, folder):
