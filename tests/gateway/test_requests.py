@@ -69,10 +69,12 @@ async def test_a_key_is_one_tenant_whichever_header_carries_it(proxy):
     assert "sk-mine" not in repr(proxy.records)
 
 
-async def test_headers_that_are_not_utf8_are_relayed(proxy):
+async def test_headers_that_are_not_utf8_are_relayed(proxy, upstream):
     odd = ["Authorization: Bearer \udcff", "x-session-id: \udcfe", "x-warmprefix-app: \udcfd"]
     async with proxy.raw(f"POST {CHAT} HTTP/1.1", *odd, body=BODY) as (reader, _):
         assert b" 200 " in await reader.readline()
+    seen = upstream.requests[0].headers
+    assert (seen["authorization"], seen["x-session-id"]) == ("Bearer \udcff", "\udcfe")
 
 
 async def test_long_headers_pass_both_ways(proxy, upstream):

@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 import pytest
 
 from tests.gateway.rig import CHUNKED, LOOPS, OK, Peer, Rig, chunk, eventually, rig, sized  # noqa: F401
-from tests.support.proxy import CHAT, STREAMED
+from tests.support.proxy import CHAT, QUESTION, STREAMED
 from tests.support.upstream import USAGE
 from warmprefix.gateway.answer import Answer
 from warmprefix.gateway.exchange import Exchange
@@ -210,10 +210,13 @@ def test_shutdown_closes_idle_connections_and_cuts_open_ones(rig):
         reply.read()
 
 
-def test_header_bytes_cross_as_they_came(rig):
-    client = rig.start().client().ask("GET /v1/models HTTP/1.1", "X-Odd: a\xc3\xa9", "x-none:")
+@pytest.mark.parametrize("start", ["POST /v1/files HTTP/1.1", f"POST {CHAT} HTTP/1.1"])
+def test_header_bytes_cross_as_they_came(rig, start):
+    # Python's and Node's clients send a title such as "Café" in Latin-1, and curl in UTF-8.
+    lines = "X-Odd: a\xc3\xa9", "X-Title: Caf\xe9 \xff\x85", "x-none:"
+    client = rig.start().client().ask(start, *lines, body=json.dumps(QUESTION).encode())
     server = rig.called()
-    assert b"\r\nX-Odd: a\xc3\xa9\r\nx-none: \r\n" in server.seen
+    assert b"\r\nX-Odd: a\xc3\xa9\r\nX-Title: Caf\xe9 \xff\x85\r\nx-none: \r\n" in server.seen
     server.send(sized(b"hi", b"X-Odd: b\xfe\xc3\xa9\r\n"))
     assert b"\r\nX-Odd: b\xfe\xc3\xa9\r\n" in client.head()
 

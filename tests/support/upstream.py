@@ -167,7 +167,8 @@ class StandIn:
             writer.close()
 
     async def _read(self, reader):
-        first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")[:-2]
+        head = await reader.readuntil(b"\r\n\r\n")
+        first, *lines = head.decode(errors="surrogateescape").split("\r\n")[:-2]
         method, target, _ = first.split(" ")
         pairs = (line.partition(":") for line in lines)
         request = Received(method, target, CIMultiDict((k, v.strip()) for k, _, v in pairs))

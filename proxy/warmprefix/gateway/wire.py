@@ -67,16 +67,18 @@ class Wire(asyncio.Protocol):
             elif method in _EXPECT_A_BODY:
                 framing = "content-length: 0\r\n"
         try:
-            head = f"{method} {target} HTTP/1.1\r\n{host}{spelled(headers)}{framing}\r\n"
+            text = f"{method} {target} HTTP/1.1\r\n{host}{spelled(headers)}{framing}\r\n"
+            # The server read the client's bytes in this way, so each goes on as it came.
+            head = text.encode(errors="surrogateescape")
         except ValueError:
             self.close()
             raise
         self._is_last = "connection" in headers
         self._answer = answer = Answer(self._transport, method, self._max_line_bytes)
         if body and isinstance(body, bytes):
-            self._transport.writelines((head.encode(errors="ignore"), body))
+            self._transport.writelines((head, body))
             return answer
-        self._transport.write(head.encode(errors="ignore"))
+        self._transport.write(head)
         if callable(body):
             self._is_uploading = True
             answer.upload = asyncio.create_task(self._stream(body(), answer, chunked=bool(framing)))
