@@ -51,7 +51,7 @@ async def simulate():
     """`await simulate(...)` gives a simulated provider's URL and the bodies that it receives."""
     async with AsyncExitStack() as running:
 
-        async def simulate(**options):
+        async def simulate(tls=None, **options):
             bodies = []
 
             @web.middleware
@@ -61,7 +61,9 @@ async def simulate():
 
             app = make_app(SimulatedProvider(**options))
             app.middlewares.append(keep)
-            server = await running.enter_async_context(TestServer(app, host="127.0.0.1"))
+            server = TestServer(app, host="127.0.0.1")
+            await server.start_server(ssl=tls)
+            running.push_async_callback(server.close)
             return str(server.make_url("/v1")), bodies
 
         yield simulate

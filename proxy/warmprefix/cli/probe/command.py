@@ -16,7 +16,9 @@ from warmprefix.cli.probe.endpoint import Endpoint, ProbeError
 from warmprefix.cli.probe.rows import Output
 from warmprefix.cli.probe.runner import Probe, Runner
 from warmprefix.cli.probe.target import Target
+from warmprefix.gateway.trust import Trust
 from warmprefix.settings import Settings, urls
+from warmprefix.settings.credentials import CredentialError
 from warmprefix.settings.errors import escaped
 from warmprefix.telemetry.log import configure_logging
 
@@ -65,13 +67,14 @@ def run_probe(probe: Probe, settings: Settings, *, as_json: bool, **options: Any
     logging.getLogger().setLevel(logging.ERROR)
     try:
         asyncio.run(_run(probe, target, Output(as_json)))
-    except ProbeError as error:
+    except (ProbeError, CredentialError) as error:
         raise click.UsageError(escaped(str(error))) from None
 
 
 async def _run(probe: Probe, target: Target, output: Output) -> None:
+    tls = Trust(target.ca_file).context if target.ca_file else True
     # A kept connection may have been closed at the far end, and a paid request is never retried.
-    connector = aiohttp.TCPConnector(force_close=True)
+    connector = aiohttp.TCPConnector(force_close=True, ssl=tls)
     async with aiohttp.ClientSession(
         connector=connector, cookie_jar=aiohttp.DummyCookieJar()
     ) as client:

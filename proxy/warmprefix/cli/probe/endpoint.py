@@ -71,6 +71,10 @@ class Endpoint:
                 if response.status >= 300:
                     raise await self._failure(url, response)
                 return await self._read(url, dialect, response, started)
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", "it is not valid")
+            line = f"the certificate of {url} was refused ({why}); name a private CA in ca_file"
+            raise ProbeError(line) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ProbeError(f"cannot reach {url} ({_why(error)}); check --base-url") from None
         except TimeoutError:

@@ -28,6 +28,12 @@ class Target:
     def url(self) -> str:
         return self.upstream.urls[0]
 
+    @property
+    def ca_file(self) -> str | None:
+        """That of a named upstream at the same address, else the general one."""
+        named = (it for name, it in self.settings.routes.items() if name and self.url in it.urls)
+        return next(named, self.upstream).ca_file
+
     @cached_property
     def rules(self) -> CacheRules:
         return Profiles(self.settings.profiles).rules(self.upstream.profile, self.model)
