@@ -35,7 +35,7 @@ async def private(tmp_path):
     server = RawTestServer(answer)
     await server.start_server(ssl=context)
     server.seen, server.ca_file = [], str(tmp_path / "ca.pem")
-    server.base = f"https://127.0.0.1:{server.port}/v1"
+    server.tls, server.base = context, f"https://127.0.0.1:{server.port}/v1"
     yield server
     await server.close()
 
@@ -98,6 +98,31 @@ async def test_https_proxy_sees_only_the_host(start_proxy, private, tunnel):
     assert connect.headers["proxy-authorization"] == "Basic dXNlcjpwYXNz"
     assert "authorization" not in connect.headers
     assert (seen["authorization"], seen.get("proxy-authorization")) == ("Bearer own", None)
+
+
+async def test_an_outbound_proxy_may_itself_speak_tls(private, tmp_path):
+    asked = []
+
+    async def connect(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", private.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+
+    async with await asyncio.start_server(connect, "127.0.0.1", 0, ssl=private.tls) as outbound:
+        variables = {
+            "HTTPS_PROXY": f"https://127.0.0.1:{outbound.sockets[0].getsockname()[1]}",
+            "WARMPREFIX_CA_FILE": private.ca_file,
+        }
+        async with (
+            launched(private.base, tmp_path, **variables) as run,
+            aiohttp.ClientSession() as client,
+        ):
+            url, _ = await origins(run)
+            for _ in range(3):
+                async with client.post(url + CHAT, json=QUESTION) as response:
+                    assert await response.json() == CHAT_REPLY
+    assert asked == [[b"CONNECT", b"127.0.0.1:%d" % private.port]]
 
 
 @pytest.mark.parametrize("no_proxy", ["*", "127.0.0.1", "example.test, 127.0.0.0/8"])
