@@ -41,7 +41,7 @@ async def test_nesting(start_proxy, upstream, place, opening):
     assert (record.status, record.unanalysed) == (200, None)
 
     # Where the interpreter's stack runs out depends on its version, and on the stage.
-    for depth in (DEPTH + 1, *range(300, 1100, 37), 200_000):
+    for depth in (DEPTH + 1, *range(300, 1100, 37), 3_000_000):
         body, path = nested(place, opening, depth)
         _, record = await proxy.ask(body, path)
         assert record.status == 200 and record.unanalysed in (None, "too_deep")

@@ -98,7 +98,8 @@ def reading(path: Path, should_stop: Callable[[], bool]) -> Iterator[sqlite3.Con
         # With no log there is no writer, and a plain reader would leave a log behind.
         mode = "mode=ro" if Path(f"{real}-wal").exists() else "immutable=1"
         uri = f"{real.as_uri()}?{mode}"
-        with closing(sqlite3.connect(uri, BUSY_TIMEOUT_S, uri=True, isolation_level=None)) as db:
+        connection = sqlite3.connect(uri, timeout=BUSY_TIMEOUT_S, uri=True, isolation_level=None)
+        with closing(connection) as db:
             db.set_progress_handler(should_stop, _STEPS_BETWEEN_CHECKS)
             db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
             if version_of(db) < len(MIGRATIONS):
