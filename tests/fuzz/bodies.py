@@ -1,6 +1,7 @@
 """The request readers and the whole pipeline, in every mode."""
 
 import asyncio
+import copy
 import json
 import re
 import sys
@@ -51,15 +52,37 @@ def conversation(rng, dialect):
         )
 
 
+def respelled(rng, body):
+    """As a client would send it after parsing its history: some contents in another form."""
+    body = copy.deepcopy(body)
+    for node, key, _ in list(inputs.places(body)):
+        if key not in ("content", "output", "system") or rng.random() < 0.6:
+            continue
+        if not node[key]:
+            node[key] = rng.choice(("", None, [], [{"type": "text", "text": ""}]))
+            if rng.random() < 0.3:
+                del node[key]
+        elif isinstance(text := node[key], str):
+            part = {"type": "input_text" if "input" in body else "text", "text": text}
+            node[key] = [rng.choice((part, part, part | {"annotations": []}, text))]
+    return body
+
+
 def words_of(body):
-    """The words of every string. Edits may move text and respell its spaces, but never drop it."""
-    strings = (node[key] for node, key, _ in inputs.places(body) if isinstance(node[key], str))
+    """Those of every string but a part's type. Edits may move text, but never drop it."""
+    values = (node[key] for node, key, _ in inputs.places(body) if key != "type")
+    strings = (value for value in values if isinstance(value, str))
     return Counter(word for text in strings for word in re.findall(r"\w+", text))
 
 
 def pipeline_keeps_text(rng):
     """Well-formed conversations, in every spelling."""
     asyncio.run(_converse(rng, lambda body: inputs.spelled(rng, body)))
+
+
+def pipeline_takes_any_form(rng):
+    """Content that comes back as a string, as parts, empty or not at all."""
+    asyncio.run(_converse(rng, lambda body: inputs.spelled(rng, respelled(rng, body))))
 
 
 def pipeline_survives(rng):

@@ -5,6 +5,7 @@ from tests.fuzz import answers, bodies, files, patterns, shortcuts, splices, str
 # With the number of seeds that CI tries.
 TARGETS = {
     bodies.pipeline_keeps_text: 100,
+    bodies.pipeline_takes_any_form: 150,
     bodies.pipeline_survives: 250,
     shortcuts.shortcuts_change_nothing: 40,
     splices.splicer_changes_only_its_target: 500,

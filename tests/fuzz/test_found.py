@@ -8,7 +8,7 @@ import pytest
 
 from tests.fuzz.streams import scan
 from tests.support.offline import Offline
-from tests.support.prompts import RULES, chat, history, message
+from tests.support.prompts import RULES, chat, history, message, tool_round
 from warmprefix.cli.requestfile.documents import Splitter
 from warmprefix.store.ledger.protocol import LedgerError
 from warmprefix.store.ledger.sqlite.files import explained
@@ -31,6 +31,25 @@ async def test_a_message_that_moves_whole_loses_none_of_its_fields():
     proxy = Offline(mode="reorder", sections=[{"opening": "Relevant memory:", "tier": "memory"}])
     sent = await proxy.send(chat(RULES, [MEMORY | {"name": "archivist"}, *history(2)]))
     assert b"archivist" in sent.raw
+
+
+@pytest.mark.parametrize("mode", ["observe", "repair"])
+async def test_a_tool_call_whose_empty_content_comes_back_absent(mode):
+    proxy, (call, result) = Offline(mode=mode), tool_round("a")
+    del call["content"]
+    first = await proxy.send(chat(RULES, [*history(1), call | {"content": ""}, result]))
+    body = chat(RULES, [*history(1), call, result, *history(2, "later")[1:]])
+    sent = await proxy.send(body)
+    assert (sent.record.unanalysed, sent.body["messages"]) == (None, body["messages"])
+    assert sent.record.conversation == first.record.conversation
+
+
+async def test_a_changing_system_text_that_is_a_bare_string_in_a_list():
+    proxy = Offline(profile="openrouter")
+    for n in range(6):
+        system = [f"{RULES}\nstep: {n}"]
+        sent = await proxy.send(chat(system, history(1, n), "anthropic/claude-sonnet-4.6"))
+        assert (sent.record.unanalysed, sent.body["messages"][0]["content"]) == (None, system)
 
 
 def test_the_lf_of_a_cut_line_ending_counts_towards_the_events_size():

@@ -78,6 +78,9 @@ def as_string(prompt: Prompt, index: int) -> bool:
     is_whole_field = prompt.place(index) == "system" and len(prompt.original["system"]) == 1
     if item.is_string or not (item.content or is_whole_field):
         return False
+    # A message of tool calls alone may have no such member.
+    if item.content and item.content[0] not in splice.split_object(raw):
+        return False
     content = splice.get(raw, item.content) if item.content else b"[%b]" % raw
     parts = msgspec.json.decode(content)
     if not isinstance(parts, list) or len(parts) != 1 or not isinstance(parts[0], dict):

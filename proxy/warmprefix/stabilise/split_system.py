@@ -21,8 +21,11 @@ def split_system(draft: Draft) -> bool:
     if not rewrite.as_parts(prompt, index):
         return False
     raw, item = prompt.raw(index), prompt.item(index)
-    [(path, lines)] = rewrite.text_blocks(prompt, index)
-    part = splice.get(raw, path[:-1])
+    # A bare string in a list of parts could take no marker.
+    if (holder := item.blocks[0].holder) is None:
+        return False
+    [(_, lines)] = rewrite.text_blocks(prompt, index)
+    part = splice.get(raw, holder)
     halves = [
         splice.replace(part, ("text",), rewrite.join_lines(half))
         for half in ([*lines[: opening.lines], b""], lines[opening.lines :])
