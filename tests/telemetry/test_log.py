@@ -81,6 +81,23 @@ def test_a_blocked_pipe_blocks_nobody_and_its_losses_are_counted():
     assert 0 < log.dropped == 5000 - len(ids) == messages[-1]["dropped"]
 
 
+def test_a_backlog_is_written_whole_but_never_held_as_one_text():
+    unblocked, writes = threading.Event(), []
+
+    class Blocked(io.StringIO):
+        def write(self, text):
+            unblocked.wait()
+            writes.append(text.splitlines())
+
+    log = RecordLog(Blocked())
+    for number in range(5000):
+        log.emit(record(id=str(number)))
+    unblocked.set()
+    log.close()
+    assert [int(json.loads(line)["id"]) for lines in writes for line in lines] == [*range(5000)]
+    assert max(map(len, writes)) < 500
+
+
 def test_a_closed_pipe_is_survived():
     read_end, write_end = os.pipe()
     os.close(read_end)

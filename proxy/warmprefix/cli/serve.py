@@ -9,7 +9,7 @@ import click
 
 from warmprefix.cli.options import FLAGS, pass_settings
 from warmprefix.cli.service import Service, origin
-from warmprefix.cli.tuning import tune_process
+from warmprefix.cli.tuning import keep_giving_memory_back, tune_allocator, tune_interpreter
 from warmprefix.settings import Settings
 from warmprefix.settings.redis import parse_redis_url
 from warmprefix.telemetry.log import RecordLog, configure_logging
@@ -22,6 +22,7 @@ def serve(settings: Settings) -> None:
 
     A setting comes from its flag, else from WARMPREFIX_<NAME>, else from the --config file.
     """
+    tune_allocator()
     configure_logging()
     with closing(RecordLog()) as log, asyncio.Runner(loop_factory=_loop_factory()) as runner:
         runner.run(_run(settings, log))
@@ -45,7 +46,8 @@ async def _run(settings: Settings, log: RecordLog) -> None:
         except OSError as error:
             raise click.UsageError(str(error)) from None
         click.echo(_banner(settings, service.port, service.admin_port), err=True)
-        tune_process()
+        tune_interpreter()
+        keep_giving_memory_back()
         await stop.wait()
 
 

@@ -1,22 +1,45 @@
 """Sets the interpreter and the allocator up for relaying streams."""
 
+import asyncio
 import ctypes
 import gc
 import sys
 from contextlib import suppress
 
 _MIB = 1024 * 1024
-# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. Left alone, both grow with the largest body
-# seen, and its memory is then never given back.
-_MALLOC_OPTIONS = ((-1, 8 * _MIB), (-3, _MIB))
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MALLOC_OPTIONS = {
+    # Left alone, both grow with the largest body seen, and its memory is never given back.
+    _M_TRIM_THRESHOLD: 8 * _MIB,
+    _M_MMAP_THRESHOLD: _MIB,
+    # With a heap for each thread, what one has freed is of no use to the others.
+    _M_ARENA_MAX: 1,
+}
+_GIVE_BACK_EVERY_S = 10
 
 
-def tune_process() -> None:
+def _call_glibc(function: str, *arguments: int) -> None:
+    """Does nothing where the C library is another."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            getattr(ctypes.pythonapi, function)(*arguments)
+
+
+def tune_allocator() -> None:
+    """Call it before any thread starts."""
+    for option, value in _MALLOC_OPTIONS.items():
+        _call_glibc("mallopt", option, value)
+
+
+def keep_giving_memory_back() -> None:
+    """Unasked, glibc returns only the top of its heap, so each burst's peak would stay resident."""
+    _call_glibc("malloc_trim", 0)
+    asyncio.get_running_loop().call_later(_GIVE_BACK_EVERY_S, keep_giving_memory_back)
+
+
+def tune_interpreter() -> None:
+    """Call it once start-up is over."""
     # What start-up made lives for good, and searching it for garbage would stall streams.
     gc.freeze()
     # A stream gives up the interpreter at each system call, and would wait 5 ms to get it back.
     sys.setswitchinterval(0.001)
-    if sys.platform == "linux":
-        with suppress(AttributeError, OSError):
-            for option, size in _MALLOC_OPTIONS:
-                ctypes.CDLL(None).mallopt(option, size)

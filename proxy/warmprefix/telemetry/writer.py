@@ -14,6 +14,8 @@ Item = TypeVar("Item")
 MAX_QUEUED = 10_000
 # Under load the thread wakes this often rather than for each line, and leaves the loop the GIL.
 _BATCH_S = 0.02
+# A backlog is written in parts, or its text would take several times its memory.
+_MAX_BATCH = 256
 # How long closing waits for a reader that has stopped reading.
 _CLOSE_S = 2.0
 
@@ -58,7 +60,7 @@ class LineWriter(Generic[Item]):
         reported = 0
         while True:
             batch = [self._queue.get()]
-            batch += [self._queue.get() for _ in range(self._queue.qsize())]
+            batch += [self._queue.get() for _ in range(min(self._queue.qsize(), _MAX_BATCH - 1))]
             items = [item for item in batch if item is not None]
             written, closing = self._write_batch(items), len(items) < len(batch)
             # A pipe that stays broken is reported when it breaks and at the end, not for each line.
@@ -69,7 +71,8 @@ class LineWriter(Generic[Item]):
                         self._on_loss(reported)
             if closing:
                 return
-            time.sleep(_BATCH_S)
+            if len(batch) < _MAX_BATCH:
+                time.sleep(_BATCH_S)
 
     def _write_batch(self, items: list[Item]) -> bool:
         lines = []
