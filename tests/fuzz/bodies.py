@@ -30,6 +30,8 @@ LINES = (
     ),
 )
 RULES = prose("rules", 1100)
+# A part's type goes when it is respelled, and a cache key that is too long becomes a digest.
+NOT_PROSE = ("type", "prompt_cache_key")
 
 
 def conversation(rng, dialect):
@@ -69,8 +71,8 @@ def respelled(rng, body):
 
 
 def words_of(body):
-    """Those of every string but a part's type. Edits may move text, but never drop it."""
-    values = (node[key] for node, key, _ in inputs.places(body) if key != "type")
+    """Edits may move text and respell its spaces, but never drop it."""
+    values = (node[key] for node, key, _ in inputs.places(body) if key not in NOT_PROSE)
     strings = (value for value in values if isinstance(value, str))
     return Counter(word for text in strings for word in re.findall(r"\w+", text))
 
@@ -89,6 +91,7 @@ def pipeline_survives(rng):
     """Values of the wrong kind in any place, and bytes that are not JSON."""
 
     def spoil(body):
+        body = respelled(rng, body) if rng.random() < 0.3 else body
         raw = inputs.spelled(rng, inputs.mutated(rng, body) if rng.random() < 0.7 else body)
         return inputs.damaged(rng, raw) if rng.random() < 0.25 else raw
 

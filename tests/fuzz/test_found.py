@@ -1,5 +1,6 @@
 """What the fuzzer and the soak found, at its smallest."""
 
+import json
 import shutil
 import sqlite3
 from types import SimpleNamespace
@@ -50,6 +51,32 @@ async def test_a_changing_system_text_that_is_a_bare_string_in_a_list():
         system = [f"{RULES}\nstep: {n}"]
         sent = await proxy.send(chat(system, history(1, n), "anthropic/claude-sonnet-4.6"))
         assert (sent.record.unanalysed, sent.body["messages"][0]["content"]) == (None, system)
+
+
+@pytest.mark.parametrize(("role", "moves"), [("user", True), ("observation", False)])
+async def test_text_in_a_role_that_is_not_known_never_becomes_the_users(role, moves):
+    proxy = Offline(mode="reorder", sections=[{"opening": "Relevant memory:", "tier": "memory"}])
+    sent = await proxy.send(chat(RULES, [MEMORY | {"role": role}, *history(2)]))
+    assert ("Relevant memory" in sent.body["messages"][-1]["content"]) == moves
+    assert any("role is not known" in note for note in sent.record.notes) != moves
+
+
+@pytest.mark.parametrize(
+    "member", [b'"stream":"\xff"', b'"stream":1e999', b'"metadata":"\xff"', b'"\xff":1']
+)
+async def test_a_fault_in_a_field_that_is_read_late(member):
+    proxy = Offline(mode="reorder", sections=[{"opening": "Relevant memory:", "tier": "memory"}])
+    raw = b"{%b,%b" % (member, json.dumps(chat(RULES * 2, [MEMORY, *history(2)])).encode()[1:])
+    sent = await proxy.send(raw, dialect="chat")
+    assert (sent.record.unanalysed, sent.raw) == ("invalid_json", raw)
+
+
+@pytest.mark.parametrize(("citations", "moves"), [([], True), ([{"title": "Notes"}], False)])
+async def test_a_part_that_moves_whole_loses_none_of_its_fields(citations, moves):
+    proxy = Offline(mode="reorder", sections=[{"opening": "Relevant memory:", "tier": "memory"}])
+    memory = message("user", [{"type": "text", "text": MEMORY["content"], "citations": citations}])
+    sent = await proxy.send(chat(RULES, [memory, *history(2)]))
+    assert (memory not in sent.body["messages"]) == moves
 
 
 def test_the_lf_of_a_cut_line_ending_counts_towards_the_events_size():

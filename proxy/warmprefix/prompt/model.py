@@ -1,6 +1,7 @@
 """A request's prompt, in the order that providers render it: tools, system text, history."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -15,6 +16,8 @@ from warmprefix.prompt.envelope import OPTIONS, split_body
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.runs import MIN_BODY_BYTES, STAND_IN, Run, Runs, hollowed
 from warmprefix.prompt.splice import Json
+
+T = TypeVar("T")
 
 # Anthropic accepts 100,000 messages. A longer request is relayed without analysis.
 MAX_SEGMENTS = 120_000
@@ -77,7 +80,7 @@ class Prompt(msgspec.Struct, gc=False):
     def value(self, name: str) -> Any:
         assert name in OPTIONS
         raw = self.new_fields.get(name) or self.fields.get(name)
-        return None if raw is None else msgspec.json.decode(raw)
+        return None if raw is None else _late(msgspec.json.decode, raw)
 
     def place(self, index: int) -> Place:
         if index < self.tools_end:
@@ -147,7 +150,7 @@ class Prompt(msgspec.Struct, gc=False):
 
     def _spliced(self, body: bytes, history: list[Json], old_history: list[Json]) -> bytes:
         # To replace a member, every other must be known too.
-        values, members = dict(self.new_fields), splice.split_object(body)
+        values, members = dict(self.new_fields), _late(splice.split_object, body)
         for place in self.edited_places:
             name = _field_name(self.grammar, place)
             raws, old = self.raws[slice(*self._bounds(place))], self.original[place]
@@ -167,6 +170,14 @@ class Prompt(msgspec.Struct, gc=False):
         if place == "system":
             return self.tools_end, self.history_field_start
         return self.history_field_start, len(self.elements)
+
+
+def _late(decode: Callable[[Any], T], raw: Json) -> T:
+    """Splitting a body checks neither the text nor the numbers in the fields that it skips."""
+    try:
+        return decode(raw)
+    except (msgspec.DecodeError, UnicodeError):
+        raise Unreadable("invalid_json") from None
 
 
 def _field_name(grammar: Grammar, place: Place) -> str:

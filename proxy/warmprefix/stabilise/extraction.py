@@ -6,7 +6,8 @@ from itertools import groupby
 
 import msgspec
 
-from warmprefix.prompt import rewrite, splice
+from warmprefix.prompt import rewrite, spelling, splice
+from warmprefix.prompt.blocks import Block
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline, table
 
@@ -68,6 +69,12 @@ def _has_other_fields(raw: bytes) -> bool:
     return raw.startswith(b"{") and not splice.split_object(raw).keys() <= _PLAIN_FIELDS
 
 
+def _holds_more_than_text(block: Block, raw: bytes) -> bool:
+    """Such as a marker or citations, which would be lost with their part."""
+    part = {} if block.holder is None else spelling.decode(splice.get(raw, block.holder))
+    return block.marker is not None or any(part[key] for key in part.keys() - {"type", "text"})
+
+
 def take_out(
     prompt: Prompt, index: int, chosen: dict[int, bool], *, may_empty: bool
 ) -> list[Moved]:
@@ -75,6 +82,9 @@ def take_out(
     empty a message that the template needs, or let the text close its own wrapper."""
     outline, item, raw = prompt.outline(index), prompt.item(index), prompt.raw(index)
     assert outline is not None
+    # A role that is not known, such as a tool's "observation", may be trusted less than the user.
+    if item.role == "user" and item.label.split()[:1] != ["user"]:
+        return []
     blank = [not weight for weight in table(outline.weights)]
     moved: list[Moved] = []
     emptied: list[splice.Path] = []
@@ -94,7 +104,7 @@ def take_out(
 
     if any(_names_the_wrapper(section) for section in moved):
         return []
-    if any(block.path in emptied and block.marker is not None for block in item.blocks):
+    if any(block.path in emptied and _holds_more_than_text(block, raw) for block in item.blocks):
         return []
     if len(emptied) == len(item.blocks):
         if not may_empty or _has_other_fields(prompt.raw(index)):

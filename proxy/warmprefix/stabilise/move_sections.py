@@ -107,8 +107,9 @@ def move_sections(draft: Draft) -> bool:
         taken = take_out(prompt, index, chosen[index], may_empty=index != first_question)
         if not taken:
             draft.notes.append(
-                f"a section of {prompt.where(index)} stayed: it holds the client's cache marker,"
-                " all of the question, or the wrapper's own tag"
+                f"a section of {prompt.where(index)} stayed: it holds the client's cache marker"
+                " or other fields, all of the question or the wrapper's own tag,"
+                " or its role is not known"
             )
         moved[:0] = taken
     if moved:
