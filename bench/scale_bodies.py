@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from base64 import b64encode
 from contextlib import ExitStack, closing
 from functools import partial
 from http.client import HTTPConnection
+from random import randbytes
 from statistics import median
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from bench.hop.client import HEADERS, check, send
 from bench.hop.contestants import new_folder, start_floor
 from bench.hop.process import MB
 from bench.hop.tables import table, verdict
-from bench.hop.workloads import AGENT_SYSTEM, STREAM, TOOLS, body, question, tool_turn
+from bench.hop.workloads import AGENT_SYSTEM, STREAM, TOOLS, body, message, question, tool_turn
 
 # Cost that is exactly proportional to the body would otherwise miss in every other run.
 NOISE = 1.2
@@ -24,6 +26,12 @@ _SPARE_BYTES = MB
 def one_message(size):
     text = workloads.code(50_000)
     return [AGENT_SYSTEM, question(), *tool_turn((text * (size // 50_000))[: size * 9 // 10])]
+
+
+def one_image(size):
+    data = b64encode(randbytes(size * 7 // 10)).decode()
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+    return [AGENT_SYSTEM, message("user", [{"type": "text", "text": "What is this?"}, image])]
 
 
 def many_messages(size):
@@ -42,6 +50,7 @@ def short_messages(count):
 _SIZES = (200_000, 2 * MB, 20 * MB)
 _SHAPES = {
     "one huge message": [partial(one_message, size) for size in _SIZES],
+    "one huge image": [partial(one_image, size) for size in _SIZES],
     "many messages": [partial(many_messages, size) for size in _SIZES],
     "short messages": [partial(short_messages, count) for count in (500, 5000, 50_000)],
 }
@@ -145,7 +154,7 @@ async def stall(bench):
     with ExitStack() as stack:
         proxy = await bench.start_warm(stack)
         floor = start_floor(stack, new_folder(stack), bench.upstream)
-        for shape in ("one huge message", "many messages") * bench.options.rounds:
+        for shape in ("one huge message", "one huge image", "many messages") * bench.options.rounds:
             messages = _SHAPES[shape][-1]()
             for sight in ("first", "follow-up"):
                 large = body(messages, TOOLS)

@@ -1,6 +1,6 @@
 """Each target takes a seeded random generator, and raises if a property does not hold."""
 
-from tests.fuzz import answers, bodies, files, patterns, shortcuts, splices, streams
+from tests.fuzz import answers, bodies, files, patterns, shortcuts, splices, steps, streams
 
 # With the number of seeds that CI tries.
 TARGETS = {
@@ -11,6 +11,7 @@ TARGETS = {
     splices.splicer_changes_only_its_target: 500,
     splices.splicer_sets_items: 500,
     splices.splicer_refuses_a_repeated_key: 200,
+    steps.steps_change_nothing: 500,
     streams.scanner_ignores_splits: 60,
     answers.answer_ignores_splits: 300,
     answers.answer_is_not_whole_when_cut: 300,

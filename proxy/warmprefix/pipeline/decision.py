@@ -125,6 +125,13 @@ class Decision:
             change=self.change and msgspec.structs.replace(self.change, healed=False),
         )
 
+    def read_ahead(self) -> None:
+        """Do the decoding that `conversation_writes` needs, since streams wait while that runs."""
+        self.anchors.writes(b"", is_side_call=self.recognition.is_side_call)
+        for prompt in (self.client, self.chain.prompt):
+            for index in prompt.outlined:
+                prompt.outline(index)
+
     def drop_text(self) -> None:
         """Keep only what the reply is judged by: the head, and the end of the history."""
         predecessor = self.recognition.predecessor

@@ -89,6 +89,8 @@ class Pipeline:
         waited_s = time.monotonic() - started
         second = await self._read(await run(analysis.second_keys, first), waited_s)
         decision = await run(analysis.conclude, second)
+        if is_large:
+            await run(decision.read_ahead)
         if self._state.problem:
             decision.draft.notes.append("shared state was unavailable")
         return decision

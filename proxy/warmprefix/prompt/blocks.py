@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from warmprefix.prompt.large import utf8
+from warmprefix.prompt.large import encode_sorted, utf8
 from warmprefix.prompt.splice import Path
 from warmprefix.record import Dialect
 
@@ -89,7 +89,7 @@ def encoded(value: Any) -> bytes:
 def without(value: dict[str, Any], *keys: str) -> bytes:
     """The value as the model sees it: without markers, and whatever its envelope's key order."""
     kept = {key: item for key, item in value.items() if key not in MARKER_KEYS + keys}
-    return msgspec.json.encode(kept, order="sorted")
+    return encode_sorted(kept)
 
 
 def read_part(part: Any, path: Path) -> Block:

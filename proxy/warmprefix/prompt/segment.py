@@ -2,6 +2,7 @@
 
 import string
 from array import array
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -10,7 +11,7 @@ from xxhash import xxh3_64, xxh3_64_digest, xxh32_intdigest
 
 from warmprefix.prompt import masks, spelling
 from warmprefix.prompt.blocks import MARKER_KEYS, Block, Item, Role, Unreadable, marker_of
-from warmprefix.prompt.large import STEP_BYTES
+from warmprefix.prompt.large import STEP_BYTES, first_lines
 
 # Size is measured in weight: bytes, with digits and punctuation counted more, since tokenizers
 # cut those finer. English prose comes to about this much weight a token.
@@ -73,7 +74,7 @@ def weigh(text: bytes) -> int:
     return len(text) + sum(len(step.translate(None, _CHEAP_BYTES)) for step in steps) * 3 // 2
 
 
-def hash_lines(lines: list[bytes], seed: int) -> bytes:
+def hash_lines(lines: Iterable[bytes | memoryview], seed: int) -> bytes:
     return array("I", map(xxh32_intdigest, lines, repeat(seed & 0xFFFFFFFF))).tobytes()
 
 
@@ -191,7 +192,7 @@ def _hashed(
         echo = echo_digest(text, seed)
     elif len(text) <= MAX_INSPECTED_BYTES and masks.looks_timed(text):
         clockless = xxh3_64_digest(_without_clocks(text), seed)
-    lines = hash_lines(text.split(b"\n", MAX_HISTORY_LINES), seed)
+    lines = hash_lines(first_lines(text, MAX_HISTORY_LINES), seed)
     is_string = item.is_string and bool(item.blocks)
     exact, loose, core = digests
     segment = Segment(
