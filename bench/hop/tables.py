@@ -2,6 +2,8 @@
 
 import os
 import platform
+import re
+from pathlib import Path
 from statistics import median
 
 from bench.hop.process import MB
@@ -26,9 +28,14 @@ def table(columns, rows):
     return "\n".join([line(columns), "|" + "---|" * len(columns), *map(line, rows)]) + "\n"
 
 
+def _processor():
+    name = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return name[1] if name else platform.machine()
+
+
 def machine():
     return (
-        f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, "
+        f"{len(os.sched_getaffinity(0))} cores of {_processor()}, "
         f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f} at the start.\n"
     )
 
