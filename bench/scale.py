@@ -16,7 +16,7 @@ from bench.hop.options import add_choice, add_serve_options, serve_options
 from bench.hop.process import MB, Failure
 from bench.hop.tables import machine, table, verdict
 from bench.hop.workloads import agent, small
-from bench.scale_bodies import sizes, stall
+from bench.scale_bodies import marked, sizes, stall
 from bench.scale_crowds import crowd, streams
 
 
@@ -26,15 +26,16 @@ class Bench:
     def __init__(self, options, session, upstream):
         self.options, self.session, self.upstream = options, session, upstream
 
-    def start(self, stack, folder=None, **limits):
+    def start(self, stack, folder=None, flags=(), **limits):
         folder = folder or new_folder(stack)
         env = {f"WARMPREFIX_LIMITS_{name.upper()}": str(value) for name, value in limits.items()}
         options = serve_options(self.options)
         options["env"] = env | dict(options["env"])
+        options["flags"] = [*flags, *options["flags"]]
         return start_warmprefix(stack, folder, self.upstream, **options)
 
-    async def start_warm(self, stack, **limits):
-        proxy = self.start(stack, **limits)
+    async def start_warm(self, stack, flags=(), **limits):
+        proxy = self.start(stack, flags=flags, **limits)
         await drive(self.session, proxy, [small()], 0.2)
         await proxy.settled_cpu_s()
         return proxy
@@ -75,7 +76,7 @@ async def ready(bench):
     return table(["Start", "Median", "Slowest", "Target"], rows)
 
 
-CHECKS = {check.__name__: check for check in (sizes, stall, crowd, streams, idle, ready)}
+CHECKS = {check.__name__: check for check in (sizes, stall, marked, crowd, streams, idle, ready)}
 
 
 async def _run(options):

@@ -13,14 +13,24 @@ from typing import NamedTuple
 from bench.hop import workloads
 from bench.hop.client import HEADERS, check, send
 from bench.hop.contestants import new_folder, start_floor
-from bench.hop.process import MB
+from bench.hop.process import MB, Failure
 from bench.hop.tables import table, verdict
-from bench.hop.workloads import AGENT_SYSTEM, STREAM, TOOLS, body, message, question, tool_turn
+from bench.hop.workloads import (
+    AGENT_SYSTEM,
+    MODEL,
+    STREAM,
+    TOOLS,
+    body,
+    message,
+    question,
+    tool_turn,
+)
 
 # Cost that is exactly proportional to the body would otherwise miss in every other run.
 NOISE = 1.2
 # A process at rest holds about this much free memory, which a body uses before any shows.
 _SPARE_BYTES = MB
+_MARKED_MODEL = "anthropic/claude-sonnet-4.5"
 
 
 def one_message(size):
@@ -148,16 +158,14 @@ async def _longest_stall(session, proxy, large):
     return longest
 
 
-async def stall(bench):
-    """The longest silence in another stream while a 20 MB body is analysed."""
+async def _stalls(bench, proxy, model):
     stalls = {}
     with ExitStack() as stack:
-        proxy = await bench.start_warm(stack)
         floor = start_floor(stack, new_folder(stack), bench.upstream)
         for shape in ("one huge message", "one huge image", "many messages") * bench.options.rounds:
             messages = _SHAPES[shape][-1]()
             for sight in ("first", "follow-up"):
-                large = body(messages, TOOLS)
+                large = body(messages, TOOLS, model)
                 pair = [await _longest_stall(bench.session, c, large) for c in (proxy, floor)]
                 stalls.setdefault(f"{shape}, {sight}", []).append(pair)
                 messages += tool_turn()
@@ -168,3 +176,21 @@ async def stall(bench):
         figures = [f"{seconds * 1000:.0f} ms" for seconds in (median(own), max(own), max(bare))]
         rows.append([name, *figures, f"under 50 ms: {verdict(max(own) < 0.05)}"])
     return table(["Request", "Median", "Worst", "The floor's worst", "Target"], rows)
+
+
+async def stall(bench):
+    """The longest silence in another stream while a 20 MB body is analysed."""
+    with ExitStack() as stack:
+        return await _stalls(bench, await bench.start_warm(stack), MODEL)
+
+
+async def marked(bench):
+    """The same silence, when the 20 MB body also gets cache markers."""
+    with ExitStack() as stack:
+        proxy = await bench.start_warm(stack, flags=["--profile", "openrouter"])
+        result = await _stalls(bench, proxy, _MARKED_MODEL)
+        edits = [record["edits"] for record in proxy.records() if record["model"] == _MARKED_MODEL]
+        # The first gets none, since nothing has been reused yet.
+        if not edits[1:] or not all("cache_markers" in each for each in edits[1:]):
+            raise Failure(f"the bodies were not all marked: {edits}")
+        return result

@@ -68,8 +68,8 @@ _ANSWER = message("assistant", ANSWER)
 _numbers = itertools.count(1)
 
 
-def body(messages, rest=b""):
-    return b'{"model":"%b","messages":[%b]%b}' % (MODEL.encode(), b",".join(messages), rest)
+def body(messages, rest=b"", model=MODEL):
+    return b'{"model":"%b","messages":[%b]%b}' % (model.encode(), b",".join(messages), rest)
 
 
 def question():
