@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, AnyStr
 
 import msgspec
 
@@ -51,7 +51,7 @@ def encode_sorted(value: Any) -> bytes:
     pieces = []
     for place, part in enumerate(hollow.split(_MARK.encode())):
         if place % 2:
-            pieces += [msgspec.json.encode(step)[1:-1] for step in _steps(texts[int(part)])]
+            pieces += [msgspec.json.encode(step)[1:-1] for step in steps(texts[int(part)])]
         else:
             pieces.append(part)
     return b"".join(pieces)
@@ -60,7 +60,7 @@ def encode_sorted(value: Any) -> bytes:
 def utf8(text: str) -> bytes:
     if len(text) <= STEP_BYTES:
         return text.encode()
-    return b"".join([step.encode() for step in _steps(text)])
+    return b"".join([step.encode() for step in steps(text)])
 
 
 def first_lines(text: bytes, count: int) -> Sequence[bytes | memoryview]:
@@ -75,7 +75,7 @@ def first_lines(text: bytes, count: int) -> Sequence[bytes | memoryview]:
     return [*lines, view[start:]]
 
 
-def _steps(text: str) -> Iterator[str]:
+def steps(text: AnyStr) -> Iterator[AnyStr]:
     return (text[at : at + STEP_BYTES] for at in range(0, len(text), STEP_BYTES))
 
 

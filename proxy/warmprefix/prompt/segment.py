@@ -11,7 +11,7 @@ from xxhash import xxh3_64, xxh3_64_digest, xxh32_intdigest
 
 from warmprefix.prompt import masks, spelling
 from warmprefix.prompt.blocks import MARKER_KEYS, Block, Item, Role, Unreadable, marker_of
-from warmprefix.prompt.large import STEP_BYTES, first_lines
+from warmprefix.prompt.large import STEP_BYTES, first_lines, steps
 
 # Size is measured in weight: bytes, with digits and punctuation counted more, since tokenizers
 # cut those finer. English prose comes to about this much weight a token.
@@ -70,8 +70,7 @@ def echo_digest(text: bytes, seed: int) -> bytes:
 def weigh(text: bytes) -> int:
     if len(text) <= STEP_BYTES:
         return len(text) + len(text.translate(None, _CHEAP_BYTES)) * 3 // 2
-    steps = (text[at : at + STEP_BYTES] for at in range(0, len(text), STEP_BYTES))
-    return len(text) + sum(len(step.translate(None, _CHEAP_BYTES)) for step in steps) * 3 // 2
+    return len(text) + sum(len(step.translate(None, _CHEAP_BYTES)) for step in steps(text)) * 3 // 2
 
 
 def hash_lines(lines: Iterable[bytes | memoryview], seed: int) -> bytes:
