@@ -12,6 +12,7 @@ TARGETS = {
     splices.splicer_sets_items: 500,
     splices.splicer_refuses_a_repeated_key: 200,
     steps.steps_change_nothing: 500,
+    steps.copies_in_steps_change_nothing: 300,
     streams.scanner_ignores_splits: 60,
     answers.answer_ignores_splits: 300,
     answers.answer_is_not_whole_when_cut: 300,

@@ -1,10 +1,10 @@
-"""A large message is decoded by a thread. The loop that relays streams never does it."""
+"""A large message is edited like any other, and never decoded by the loop that relays streams."""
 
 import threading
 
 import pytest
 
-from tests.support.upstream import plain
+from tests.support.upstream import CHAT_REPLY, plain
 from warmprefix.prompt import large
 
 LONG = "A line of a pasted document.\n" * 40_000
@@ -56,3 +56,19 @@ async def test_nor_when_the_original_is_resent(start_proxy, upstream, decoding_t
     assert record.status == 200
     assert record.notes[-1].startswith("resent without")
     assert threading.current_thread() not in decoding_threads
+
+
+async def test_a_marked_message_keeps_its_text(start_proxy, upstream):
+    proxy = await start_proxy(mode="repair", profile="openrouter")
+    reply, question = {"role": "assistant", "content": "Yes."}, {"role": "user", "content": LONG}
+    messages = OPENINGS["image"]
+    # A conversation is marked once it has shown that it goes on.
+    for tokens in (300_000, 600_000, 900_000):
+        upstream.script(plain(CHAT_REPLY | {"usage": {"prompt_tokens": tokens}}))
+        messages = [*messages, reply, question]
+        await proxy.ask({"model": "anthropic/claude-sonnet-4.6", "messages": messages})
+
+    sent = upstream.requests[-1].json["messages"]
+    marked = {"type": "text", "text": LONG, "cache_control": {"type": "ephemeral"}}
+    assert sent[-1] == {"role": "user", "content": [marked]}
+    assert [question if it == sent[-1] else it for it in sent[1:]] == messages[1:]

@@ -17,6 +17,8 @@ from warmprefix.prompt.splice import Json
 
 STEP_BYTES = 2**18
 _PIECE_BYTES = 2**15
+# CPython mostly extends a string in place. Under a tracer or profiler, each append copies it.
+_MAX_APPENDS = 16
 # Text lies this shallow in every dialect. Deeper text is handled in one step.
 _MAX_DEPTH = 8
 # A piece's number stands between two. No client can guess it, and outside a string it is no JSON.
@@ -103,10 +105,16 @@ def _hollowed(raw: memoryview) -> tuple[bytes, dict[str, str]]:
 
 
 def _filled(texts: dict[str, str], hollow: str) -> str:
-    text = ""
-    for place, part in enumerate(hollow.split(_MARK)):
-        # CPython extends it in place. A join would touch all of its new memory in one step.
-        text += texts.pop(part) if place % 2 else part
+    parts = hollow.split(_MARK)
+    if len(parts) == 1:
+        return hollow
+    parts[1::2] = map(texts.pop, parts[1::2])
+    text, count = "", len(parts) // _MAX_APPENDS + 1
+    # One join would touch all of its new memory in one step. Not `while`: Python 3.11 starts to
+    # append in place only once a `for` loop has run a few times.
+    for _ in range(_MAX_APPENDS):
+        text += "".join(parts[:count])
+        del parts[:count]
     return text
 
 

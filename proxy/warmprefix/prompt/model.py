@@ -11,6 +11,7 @@ from warmprefix.prompt import splice
 from warmprefix.prompt.blocks import Grammar, Item, Unreadable
 from warmprefix.prompt.cache_settings import settings_of
 from warmprefix.prompt.columns import Columns, columns_of
+from warmprefix.prompt.copying import as_bytes, joined
 from warmprefix.prompt.elements import Analyser, Element, Place
 from warmprefix.prompt.envelope import OPTIONS, split_body
 from warmprefix.prompt.outline import Outline
@@ -96,7 +97,7 @@ class Prompt(msgspec.Struct, gc=False):
         return f"{name}[{index - self._bounds(place)[0]}]"
 
     def raw(self, index: int) -> bytes:
-        return bytes(self.raws[index])
+        return as_bytes(self.raws[index])
 
     def item(self, index: int) -> Item:
         return self.analyser.item(self.raws[index], self.place(index))
@@ -146,7 +147,7 @@ class Prompt(msgspec.Struct, gc=False):
         # The history is set aside meanwhile, or every step would scan it.
         rest = self._spliced(hollowed(self.body, *span), [STAND_IN], [STAND_IN])
         ahead, behind = rest.split(STAND_IN)
-        return b"".join((ahead, self.run.separator.join(history), behind))
+        return joined((ahead, joined(history, self.run.separator), behind))
 
     def _spliced(self, body: bytes, history: list[Json], old_history: list[Json]) -> bytes:
         # To replace a member, every other must be known too.
@@ -157,11 +158,11 @@ class Prompt(msgspec.Struct, gc=False):
             if place == "history":
                 raws, old = history, old_history
             if place not in self.strings:
-                values[name] = splice.set_items(bytes(members[name]), raws, old)
-            elif len(raws) == 1 and bytes(raws[0]).startswith(b'"'):
-                values[name] = bytes(raws[0])
+                values[name] = splice.set_items(as_bytes(members[name]), raws, old)
+            elif len(raws) == 1 and bytes(memoryview(raws[0])[:1]) == b'"':
+                values[name] = as_bytes(raws[0])
             else:
-                values[name] = b"[" + b",".join(raws) + b"]"
+                values[name] = splice.array(raws)
         return splice.set_members(body, values, members)
 
     def _bounds(self, place: Place) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from warmprefix.prompt import splice
+from warmprefix.prompt.copying import joined
 from warmprefix.prompt.model import Prompt
 
 NEWLINE = rb"\n"
@@ -46,11 +47,11 @@ def text_part(prompt: Prompt, string: bytes, role: str = "user") -> bytes:
     kind = prompt.grammar.text_part
     if kind == "input_text" and role == "assistant":
         kind = "output_text"
-    return b'{"type":"%b","text":%b}' % (kind.encode(), string)
+    return joined((b'{"type":"%b","text":' % kind.encode(), string, b"}"))
 
 
 def user_message(content: bytes) -> bytes:
-    return b'{"role":"user","content":%b}' % content
+    return joined((b'{"role":"user","content":', content, b"}"))
 
 
 def as_parts(prompt: Prompt, index: int) -> bool:
@@ -62,9 +63,9 @@ def as_parts(prompt: Prompt, index: int) -> bool:
         return False
     part = text_part(prompt, splice.get(raw, item.content), item.role)
     if item.content:
-        prompt.put(index, splice.replace(raw, item.content, b"[%b]" % part))
+        prompt.put(index, splice.replace(raw, item.content, splice.array([part])))
     elif prompt.place(index) == "history":
-        prompt.put(index, user_message(b"[%b]" % part))
+        prompt.put(index, user_message(splice.array([part])))
     elif prompt.grammar.dialect == "messages":
         prompt.put(index, part)
     else:
@@ -81,7 +82,7 @@ def as_string(prompt: Prompt, index: int) -> bool:
     # A message of tool calls alone may have no such member.
     if item.content and item.content[0] not in splice.split_object(raw):
         return False
-    content = splice.get(raw, item.content) if item.content else b"[%b]" % raw
+    content = splice.get(raw, item.content) if item.content else splice.array([raw])
     parts = msgspec.json.decode(content)
     if not isinstance(parts, list) or len(parts) != 1 or not isinstance(parts[0], dict):
         return False
@@ -99,7 +100,7 @@ def append_text(prompt: Prompt, index: int, lines: list[bytes]) -> None:
     path = item.content or ()
     content = splice.get(raw, path)
     if content.startswith(b'"'):
-        content = content[:-1] + NEWLINE * 2 + join_lines(lines)[1:]
+        content = joined((memoryview(content)[:-1], NEWLINE * 2, join_lines(lines)[1:]))
     else:
         # Some templates join parts with nothing between them.
         part = text_part(prompt, join_lines([b"", *lines]))

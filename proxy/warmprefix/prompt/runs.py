@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from warmprefix.prompt.blocks import Grammar
 from warmprefix.prompt.columns import Columns, columns_of
+from warmprefix.prompt.copying import joined
 from warmprefix.prompt.elements import Analyser, Element
 from warmprefix.prompt.envelope import Envelope, split_body
 from warmprefix.prompt.splice import Json, Span
@@ -57,8 +58,8 @@ class Run(msgspec.Struct, gc=False):
 
     def span_of(self, history: Sequence[Json], body: bytes) -> Span | None:
         """Where the history around it stands, if all of that is joined in the same way."""
-        ahead = self.separator.join([*history[: self.index], b""])
-        behind = self.separator.join([b"", *history[self.index + len(self.places) :]])
+        ahead = joined([*history[: self.index], b""], self.separator)
+        behind = joined([b"", *history[self.index + len(self.places) :]], self.separator)
         if body.endswith(ahead, 0, self.start) and body.startswith(behind, self.end):
             return self.start - len(ahead), self.end + len(behind)
         return None
@@ -66,7 +67,7 @@ class Run(msgspec.Struct, gc=False):
 
 def hollowed(body: bytes, start: int, end: int) -> bytes:
     view = memoryview(body)
-    return b"".join((view[:start], STAND_IN, view[end:]))
+    return joined((view[:start], STAND_IN, view[end:]))
 
 
 class Runs:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Raw
 
+from warmprefix.prompt.copying import joined, sliced
+
 Json = bytes | Raw | memoryview
 Path = tuple[str | int, ...]
 Span = tuple[int, int]
@@ -52,20 +54,20 @@ def item_spans(text: bytes, items: Sequence[Json] | None = None) -> list[Span]:
 def locate(text: bytes, path: Path) -> Span:
     start, end = 0, len(text)
     for step in path:
-        inner = text[start:end]
+        inner = sliced(text, start, end)
         span = item_spans(inner)[step] if isinstance(step, int) else member_spans(inner)[step]
         start, end = start + span[0], start + span[1]
     return start, end
 
 
 def get(text: bytes, path: Path) -> bytes:
-    start, end = locate(text, path)
-    return text[start:end]
+    return sliced(text, *locate(text, path))
 
 
 def replace(text: bytes, path: Path, value: bytes) -> bytes:
     start, end = locate(text, path)
-    return text[:start] + value + text[end:]
+    view = memoryview(text)
+    return joined((view[:start], value, view[end:]))
 
 
 def add_member(text: bytes, key: str, value: bytes) -> bytes:
@@ -75,7 +77,7 @@ def add_member(text: bytes, key: str, value: bytes) -> bytes:
         end -= 1
     comma = b"" if text[end - 1 : end] == b"{" else b","
     view = memoryview(text)
-    return b"".join((view[:end], comma, msgspec.json.encode(key), b":", value, view[end:]))
+    return joined((view[:end], comma, msgspec.json.encode(key), b":", value, view[end:]))
 
 
 def set_members(
@@ -90,22 +92,26 @@ def set_members(
             if key in values:
                 pieces += (view[position:start], values[key])
                 position = end
-        text = b"".join((*pieces, view[position:]))
+        text = joined((*pieces, view[position:]))
     for key, value in values.items():
         if key not in members:
             text = add_member(text, key, value)
     return text
 
 
+def array(items: Sequence[Json]) -> bytes:
+    return joined((b"[", joined(items, b","), b"]"))
+
+
 def set_items(text: bytes, items: Sequence[Json], old: Sequence[Json] | None = None) -> bytes:
     """Give an array new items, between the separators that it had."""
     spans = item_spans(text, old)
     if not spans or not items:
-        return b"[" + b",".join(items) + b"]"
+        return array(items)
     pieces: list[Json] = [text[: spans[0][0]]]
     gap = b","
     for index, item in enumerate(items):
         if 0 < index < len(spans):
             gap = text[spans[index - 1][1] : spans[index][0]]
         pieces += (gap, item) if index else (item,)
-    return b"".join((*pieces, text[spans[-1][1] :]))
+    return joined((*pieces, text[spans[-1][1] :]))
