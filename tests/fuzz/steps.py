@@ -25,7 +25,11 @@ def steps_change_nothing(rng):
     rarer = ({text(): text()}, [*range(60)], [[[[[[[[[[text()]]]]]]]]]], None, None, None)
     document["z"] = rng.choice(rarer)
     raw, lines = inputs.spelled(rng, document), text().encode()
-    with patch.multiple(large, STEP_BYTES=rng.randint(1, 40), _PIECE_BYTES=rng.randint(1, 40)):
+    step = rng.randint(1, 40)
+    with (
+        patch.multiple(large, STEP_BYTES=step, _PIECE_BYTES=rng.randint(1, 40)),
+        patch.object(copying, "STEP_BYTES", step),
+    ):
         for each in (raw, inputs.damaged(rng, raw), raw.rstrip()[:-1] + b',"a":1}'):
             assert _outcome(large.decode, each) == _outcome(spelling.decode, each)
         value = spelling.decode(raw)
@@ -38,7 +42,7 @@ def copies_in_steps_change_nothing(rng):
     pieces = [rng.choice((bytes, memoryview, msgspec.Raw))(text) for text in texts]
     separator, whole = rng.choice((b"", b",", b" ,\n")), b"".join(texts)
     start, end = sorted(rng.randint(0, len(whole)) for _ in range(2))
-    with patch.object(copying, "_STEP_BYTES", rng.randint(1, 40)):
+    with patch.object(copying, "STEP_BYTES", rng.randint(1, 40)):
         assert copying.joined(pieces, separator) == separator.join(texts)
         assert [*map(copying.as_bytes, pieces)] == texts
         assert copying.sliced(whole, start, end) == whole[start:end]

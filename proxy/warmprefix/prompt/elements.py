@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from warmprefix.prompt import blocks, large, masks, spelling
 from warmprefix.prompt.blocks import Grammar, Item, Role, Unreadable
+from warmprefix.prompt.copying import STEP_BYTES
 from warmprefix.prompt.outline import MAX_OUTLINE_BYTES, Outline, build_outline
 from warmprefix.prompt.segment import Segment, hash_item, hash_tool, text_cuts
 from warmprefix.prompt.splice import Json
@@ -152,7 +153,7 @@ class Analyser:
                 hashed.markers,
                 hashed.echo,
             )
-            if item is not None and len(raw) > large.STEP_BYTES:
+            if item is not None and len(raw) > STEP_BYTES:
                 # Or it would be decoded a second time.
                 element.cuts = text_cuts(item, self.seed)
         self.memo.keep(key, element)

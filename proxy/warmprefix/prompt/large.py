@@ -8,14 +8,14 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, AnyStr
+from typing import Any
 
 import msgspec
 
 from warmprefix.prompt import spelling
+from warmprefix.prompt.copying import STEP_BYTES, steps
 from warmprefix.prompt.splice import Json
 
-STEP_BYTES = 2**18
 _PIECE_BYTES = 2**15
 # CPython mostly extends a string in place. Under a tracer or profiler, each append copies it.
 _MAX_APPENDS = 16
@@ -75,10 +75,6 @@ def first_lines(text: bytes, count: int) -> Sequence[bytes | memoryview]:
         lines.append(view[start:end])
         start = end + 1
     return [*lines, view[start:]]
-
-
-def steps(text: AnyStr) -> Iterator[AnyStr]:
-    return (text[at : at + STEP_BYTES] for at in range(0, len(text), STEP_BYTES))
 
 
 def _pieces(raw: memoryview) -> Iterator[memoryview]:

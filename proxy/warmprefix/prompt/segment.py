@@ -11,7 +11,8 @@ from xxhash import xxh3_64, xxh3_64_digest, xxh32_intdigest
 
 from warmprefix.prompt import masks, spelling
 from warmprefix.prompt.blocks import MARKER_KEYS, Block, Item, Role, Unreadable, marker_of
-from warmprefix.prompt.large import STEP_BYTES, first_lines, steps
+from warmprefix.prompt.copying import STEP_BYTES, steps
+from warmprefix.prompt.large import first_lines
 
 # Size is measured in weight: bytes, with digits and punctuation counted more, since tokenizers
 # cut those finer. English prose comes to about this much weight a token.

@@ -33,6 +33,6 @@ def split_system(draft: Draft) -> bool:
     if item.content is None:
         prompt.put(index, *halves)
     else:
-        prompt.put(index, splice.replace(raw, item.content, b"[%b,%b]" % tuple(halves)))
+        prompt.put(index, splice.replace(raw, item.content, splice.array(halves)))
     draft.split_at = index
     return True
