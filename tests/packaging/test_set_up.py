@@ -1,14 +1,17 @@
 """Fetching programs, and what becomes of the tests whose program is missing."""
 
+import asyncio
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 
 import pytest
+from aiohttp import web
 
 from tests.support import programs
-from tests.support.programs import NEEDS, ROOT, Program, fetch_missing, require
+from tests.support.programs import NEEDS, ROOT, FetchError, Program, fetch_missing, require
 
 
 @pytest.fixture
@@ -36,7 +39,7 @@ def test_a_program_on_path_is_not_fetched(stub, tmp_path):
 
 
 def test_a_failed_fetch_skips_with_the_reason_and_the_remedy(stub, tmp_path):
-    stub("micromamba", "echo solving; echo no such package; exit 1")
+    stub("micromamba", "echo solving; echo no such package; echo Hint: try --verbose; exit 1")
     fetch_missing(NEEDS.values(), tmp_path / "cache")
 
     with pytest.raises(pytest.skip.Exception, match=r"no such package.*on PATH.*make test"):
@@ -50,6 +53,43 @@ def test_apt_is_tried_where_conda_is_absent(stub, tmp_path, monkeypatch):
     fetch_missing([tool], tmp_path / "cache")
 
     assert shutil.which("tool") == str(tmp_path / "bin" / "tool")
+
+
+@pytest.fixture
+async def hub_files(aiohttp_server, tmp_path, monkeypatch):
+    """The files of a mirror of the model hub that serves them by name, and lists nothing."""
+    files = {name: name.encode() for name in programs.CHECKPOINT_FILES}
+
+    async def resolve(request):
+        name = request.match_info["name"]
+        if name not in files:
+            raise web.HTTPNotFound
+        etag = hashlib.sha256(files[name]).hexdigest()
+        return web.Response(body=files[name], headers={"etag": etag, "x-repo-commit": "0" * 40})
+
+    hub = web.Application()
+    hub.router.add_get("/{owner}/{model}/resolve/{revision}/{name}", resolve)
+    server = await aiohttp_server(hub)
+    monkeypatch.setenv("HF_ENDPOINT", str(server.make_url("")))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    monkeypatch.setenv("HF_HUB_DISABLE_UPDATE_CHECK", "1")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    return files
+
+
+async def test_the_model_downloads_from_a_mirror_that_lists_nothing(hub_files, tmp_path):
+    await asyncio.to_thread(NEEDS["smollm2.gguf"].download, tmp_path)
+
+    assert {name: (tmp_path / name).read_bytes() for name in hub_files} == hub_files
+
+
+async def test_a_failed_download_names_the_status_and_the_file(hub_files, tmp_path):
+    del hub_files["config.json"]
+
+    with pytest.raises(FetchError, match=r"404.*config\.json") as failure:
+        await asyncio.to_thread(NEEDS["smollm2.gguf"].download, tmp_path)
+    assert "\x1b" not in str(failure.value)
 
 
 IN_TEST = "def test_it(): pytest.skip({!r})"

@@ -17,6 +17,9 @@ ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".cache"
 # The largest download, llama.cpp, is about 1 GB unpacked.
 FETCH_TIMEOUT_S = 900
+# A tool's last line is often a hint, with the cause some lines above it.
+REASON_LINES = 6
+CHECKPOINT_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
 class FetchError(Exception):
@@ -116,11 +119,15 @@ class Model:
         if NEEDS["llama-server"].find(cache) is None:
             raise FetchError("there is no llama-server to run it")
         with TemporaryDirectory(dir=cache) as checkpoint:
-            files = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
-            client = Path(sys.executable).with_name("hf")
-            _run(client, "download", self.repository, *files, "--local-dir", checkpoint)
+            self.download(checkpoint)
             converter = Path(__file__).with_name("make_gguf.py")
             _run(sys.executable, converter, checkpoint, cache / "models" / self.name)
+
+    def download(self, folder):
+        client = Path(sys.executable).with_name("hf")
+        # Given several files, the client first lists the repository, which not every mirror can.
+        for file in CHECKPOINT_FILES:
+            _run(client, "download", self.repository, file, "--local-dir", folder)
 
 
 NEEDS = {
@@ -203,7 +210,7 @@ def _run(*command, cwd=None):
         done = subprocess.run(
             command,
             cwd=cwd,
-            env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+            env=os.environ | {"DEBIAN_FRONTEND": "noninteractive", "NO_COLOR": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -213,8 +220,8 @@ def _run(*command, cwd=None):
     except (OSError, subprocess.TimeoutExpired) as error:
         raise FetchError(f"{name} failed: {error}") from None
     if done.returncode:
-        last_line = done.stdout.strip().rpartition("\n")[2]
-        raise FetchError(f"{name} failed: {last_line}")
+        lines = [line for line in done.stdout.splitlines() if line.strip()]
+        raise FetchError(f"{name} failed: {' '.join(lines[-REASON_LINES:])}")
 
 
 if __name__ == "__main__":
