@@ -1,7 +1,7 @@
 """Writes the manual's reference to the file named, as `make docs` does.
 
 A field is described by its flag's help, or else by the comment right above it. A metric is
-described by its help.
+described by its help, and a field of the admin API in `dashboard/answers.toml`.
 """
 
 import ast
@@ -10,8 +10,9 @@ import inspect
 import json
 import re
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -34,17 +35,30 @@ OPENING = """\
 This page is written from the code by `make docs`, so change a description there.
 """
 SETTINGS = """\
-A setting comes from its flag, else from the variable `WARMPREFIX_<KEY>`, else from the file.
-[Running it in production](production.md) has examples. Sizes are in bytes and times in seconds.
-"Restart" marks those that a [reload](production.md#reload) does not change.
+A setting comes from its flag, else from the variable `WARMPREFIX_<KEY>`, else from the TOML file
+that `--config` or `WARMPREFIX_CONFIG` names. In a variable, commas separate a list's items, a limit
+is spelled as in `WARMPREFIX_LIMITS_MAX_BODY_BYTES`, and an empty value counts as unset. A mistake
+stops the command with one line and status 2. Sizes are in bytes and times in seconds. "Restart"
+marks the settings that a [reload](production.md#reload) does not change.
 """
 RECORD = """\
-Each analysed request leaves one [record](api.md), however it ends. An unknown value is `null`,
-never zero. Later versions may add fields, so ignore those that you do not know.
+Each analysed request leaves one [record](api.md), however it ends. `serve` prints it as a line of
+JSON with `"event": "request"`. An unknown value is `null`, never zero. Later versions may add
+fields, so ignore those that you do not know.
+"""
+API = """\
+[The API's page](api.md#the-admin-api) says who may ask, and with which parameters. "In" names the
+object, or the list of objects, that holds a field.
 """
 METRICS = """\
 Every name starts with `warmprefix_`. These are sums of the records since the process started, by
-`upstream`, `model` and `app`. Histograms have no `app`.
+`upstream`, `model` and `app`. Histograms have no `app`. A series appears once a record has a value
+for it. Savings can be negative, so each has a `gain` and a `loss` counter, and a `would` counter
+is no saving.
+
+Only a successful request earns a label. Past `limits.max_metric_labels`, of which unnamed
+applications may take half, the rest count under `other`. A label is cut to 120 characters, and
+`unknown` stands for none. Tenants are never a label.
 """
 LIVE_METRICS = """\
 These describe the process itself and have no labels. One that belongs to a feature appears only
@@ -179,6 +193,23 @@ def record() -> Iterator[str]:
         yield table(("Field", "Meaning"), rows)
 
 
+def api_fields() -> dict[str, dict[str, str]]:
+    return tomllib.loads((Path(warmprefix.__file__).parent / "dashboard/answers.toml").read_text())
+
+
+def api() -> Iterator[str]:
+    yield "## API fields\n"
+    yield API
+    for route, objects in groupby(api_fields().items(), lambda it: it[0].partition(".")[0]):
+        yield f"### `/api/{route}`\n"
+        rows = (
+            (quoted(place.split(".", 1)[1:]), quoted(names.split(", ")), text)
+            for place, fields in objects
+            for names, text in fields.items()
+        )
+        yield table(("In", "Field", "Meaning"), rows)
+
+
 def names_a_metric(node: ast.AST) -> bool:
     is_track = isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == "track"
     # A wrapper of `track` only passes a name on.
@@ -212,7 +243,7 @@ def metric(name: str, it: Meaning) -> Sequence[str]:
 
 
 def page() -> str:
-    return "\n".join((OPENING, *settings(), *record(), *metrics()))
+    return "\n".join((OPENING, *settings(), *record(), *api(), *metrics()))
 
 
 if __name__ == "__main__":
