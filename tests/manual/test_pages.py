@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.programs import ROOT
+from warmprefix.cli.run.variables import CLOUD_VARIABLES, FAMILIES
 
 README = ROOT / "README.md"
 DOCS = ROOT / "docs"
@@ -78,3 +79,9 @@ def test_the_relays_page_names_every_header_and_error():
 
     assert headers and errors
     assert (headers | errors) - quoted(prose(DOCS / "relay.md")) == set()
+
+
+def test_the_clients_page_names_every_variable_that_run_sets():
+    names = {it.name for it in CLOUD_VARIABLES}.union(*(it.variables for it in FAMILIES))
+
+    assert names - quoted(prose(DOCS / "clients.md")) == set()

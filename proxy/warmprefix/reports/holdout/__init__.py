@@ -1,1 +1,1 @@
-"""Compares the arms of a holdout. `docs/money.md` gives the method."""
+"""Compares the arms of a holdout. `intervals.py` gives the method."""
