@@ -8,7 +8,7 @@ from warmprefix.advice import SHORTFALL_ADVICE
 from warmprefix.audit.covers import Application
 from warmprefix.audit.estimates import Estimates
 from warmprefix.audit.inference import Earlier, Finding, Histories, explain, left_by
-from warmprefix.cache.predict.lifetime import Reach
+from warmprefix.cache.predict.lifetime import Reach, can_lengthen
 from warmprefix.cache.recognise.application import printable
 from warmprefix.dialects import DIALECTS
 from warmprefix.dry_run.upstreams import Upstreams
@@ -95,7 +95,7 @@ class Counts:
         if earlier and finding.shortfall == "expired":
             prefixes.append((rules.readable(min(earlier.held, left.held), left.total), pause_s))
         reach = Reach(max(left.held, cached), prefixes)
-        if rules.marker == "cache_control" and rules.long_lifetime_s and not left.is_long:
+        if can_lengthen(rules, left.is_long):
             gained = reach.within(rules.long_lifetime_s) - reach.within(rules.lifetime_s)
             record.lifetime, record.lifetime_tokens = "client", gained
         key = record.upstream, request.tenant, request.app, request.model, request.dialect

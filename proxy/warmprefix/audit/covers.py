@@ -9,7 +9,14 @@ import msgspec
 
 from warmprefix.cache.predict.checkpoints import Pause
 from warmprefix.cache.predict.habit import Counts, Habit, begun, learned
-from warmprefix.cache.predict.lifetime import Arrival, Reach, covered_s, lifetime_of
+from warmprefix.cache.predict.lifetime import (
+    Arrival,
+    Reach,
+    can_lengthen,
+    covered_s,
+    lifetime_of,
+    ping_price_of,
+)
 from warmprefix.providers.rules import CacheRules
 
 
@@ -44,7 +51,7 @@ class Application:
 
         # A client that asks for the long lifetime already, or cannot, has nothing to gain from it.
         kept: bool | None = is_long
-        if rules.marker == "cache_control" and rules.long_lifetime_s and not is_long:
+        if can_lengthen(rules, is_long):
             is_warm = before and pause_s <= covered_s(lifetime_of(rules, before.longer.is_long), 0)
             kept = before.longer.is_long if before and is_warm else None
         longer = habit.cover(total, rules, is_long=kept, pings=False, is_optional=False)
@@ -53,8 +60,7 @@ class Application:
         pinged = habit.cover(
             total, rules, is_long=is_long, pings=rules.read_renews, is_optional=False
         )
-        read = rules.readable(total, total)
-        price = round(read * rules.read_price + total - read)
+        price = ping_price_of(rules, total)
         pauses = Pauses(
             Pause(price, after_tool, longer.is_long),
             Pause(price, after_tool, is_long, pinged.pings[after_tool]),

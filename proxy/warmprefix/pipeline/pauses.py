@@ -7,11 +7,7 @@ from msgspec.structs import replace
 from warmprefix.cache.keys import Count, Kind, Write
 from warmprefix.cache.predict.checkpoints import Pause
 from warmprefix.cache.predict.habit import begun
-from warmprefix.cache.predict.lifetime import (
-    PING_AT,
-    covered_s,
-    lifetime_of,
-)
+from warmprefix.cache.predict.lifetime import PING_AT, covered_s, lifetime_of, ping_price_of
 from warmprefix.pipeline.covering import Covered
 from warmprefix.pipeline.idle import Idle
 from warmprefix.pipeline.stages import Stages
@@ -49,12 +45,12 @@ def after(stages: Stages, reply: Reply, *, is_whole: bool) -> Begun:
     if covered is None or covered.arrival.reach.total < rules.minimum_tokens:
         return Begun()
     total = (reply.last_pass or reply).input_tokens or sent.prediction.total_tokens
-    read, after_tool = rules.readable(total - covered.tail_tokens, total), reply.tool_calls > 0
+    after_tool = reply.tool_calls > 0
     cover = covered.wished or covered.cover
     is_cached = bool(sent.breakpoints) or rules.matching != "breakpoint"
     is_pinged = bool(covered.cover.pings[after_tool] and is_cached and reply.input_tokens)
     pause = Pause(
-        round(read * rules.read_price + total - read),
+        ping_price_of(rules, total, covered.tail_tokens),
         after_tool,
         cover.is_long,
         cover.pings[after_tool],

@@ -29,6 +29,17 @@ def write_price_of(rules: CacheRules, is_long: bool) -> float:
     return rules.long_write_price if is_long else rules.write_price
 
 
+def can_lengthen(rules: CacheRules, is_long: bool) -> bool:
+    """Whether a client's own markers could ask for a longer lifetime than they do."""
+    return rules.marker == "cache_control" and bool(rules.long_lifetime_s) and not is_long
+
+
+def ping_price_of(rules: CacheRules, total: int, tail: int = 0) -> int:
+    """In tokens at the plain price. The prompt's last `tail` tokens are not cached."""
+    read = rules.readable(total - tail, total)
+    return round(read * rules.read_price + total - read)
+
+
 def covered_s(lifetime_s: float, pings: int) -> float:
     return lifetime_s * (1 + PING_AT * pings)
 
