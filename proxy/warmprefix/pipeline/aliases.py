@@ -3,8 +3,6 @@
 The prompt keeps the alias as its model, so that learning what it stands for changes no digest.
 """
 
-from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from warmprefix.cache.keys import APPLICATION_TTL_S, Kind, Write
@@ -15,14 +13,9 @@ from warmprefix.dialects.paths import SERVED_MODEL_HEADERS
 from warmprefix.pipeline.call import Call
 from warmprefix.pipeline.policy import Policy
 from warmprefix.pipeline.tenants import Workspace
-from warmprefix.providers.catalogue import load_catalogue, plain_name
-from warmprefix.providers.profiles import MAX_MODEL_CHARS, MAX_REMEMBERED_MODELS, Profiles
+from warmprefix.providers.profiles import MAX_MODEL_CHARS, MAX_REMEMBERED_MODELS
 from warmprefix.providers.reply import Reply
 from warmprefix.providers.rules import CacheRules
-from warmprefix.record import DialectName
-
-# Azure's versions are dates, apart from those of its v1 API.
-_FIRST_WITH_STREAM_OPTIONS = "2024-09-01"
 
 
 class Alias(NamedTuple):
@@ -74,37 +67,7 @@ def rules_for(call: Call, policy: Policy, alias: Alias) -> tuple[CacheRules, Cac
     """Those in force, and those by which the prompt is rendered."""
     version = (call.endpoint and call.endpoint.api_version) or ""
     names = alias.name, alias.model, alias.presumed
-    return _rules(policy.profiles, call.upstream.profile, call.dialect, *names, version[:10])
-
-
-@lru_cache(MAX_REMEMBERED_MODELS)
-def _rules(
-    profiles: Profiles,
-    profile: str,
-    dialect: DialectName,
-    name: str,
-    model: str | None,
-    presumed: str,
-    version: str,
-) -> tuple[CacheRules, CacheRules]:
-    rules = profiles.rules(profile, model or presumed, dialect, name)
-    # All that can be relied on: what the provider and the user's own settings say of any model.
-    bare = profiles.rules(profile, "", dialect, name)
-    is_dated = version[:1].isdigit()
-    if model is None or is_dated:
-        rules = replace(rules, takes_cache_key=bare.takes_cache_key)
-    if model is None and bare.marker is None:
-        rules = replace(rules, markers_opt_in=True)
-    if is_dated and version < _FIRST_WITH_STREAM_OPTIONS:
-        rules = replace(rules, ask_stream_usage=False)
-    # Settings go by the name alone, or they would seem to change when the model becomes known.
-    named = name if load_catalogue().family_of(plain_name(name)) else presumed
-    rendering = replace(
-        profiles.rules(profile, named, dialect, name),
-        system_comes_last=rules.system_comes_last,
-        defers_tools=rules.defers_tools,
-    )
-    return rules, rendering
+    return policy.profiles.of_alias(call.upstream.profile, call.dialect, *names, version[:10])
 
 
 def is_laid_out_alike(call: Call, policy: Policy, alias: Alias, earlier_model: str) -> bool:
