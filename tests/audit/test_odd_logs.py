@@ -25,15 +25,20 @@ def test_a_session_with_the_long_lifetime_goes_on_with_a_model_that_has_none(tmp
     assert list(losses(audited(saved(tmp_path / "s.jsonl", lines)))) == ["model_changed"]
 
 
-def test_a_negative_cached_count_has_no_price_and_shows_no_loss(tmp_path):
-    saved(tmp_path / "s.jsonl", turn("s", 0, 0, 0, 20_000) + turn("s", 1, 10, -5000, 25_500))
-    saved(tmp_path / "requests.jsonl", [request(0, cached=-3)])
-    audit = audited(tmp_path)
+@pytest.mark.parametrize("absurd", [-5000, 10**15])
+def test_impossible_counts_are_set_aside_with_a_reason(tmp_path, absurd):
+    sound = turn("s", 0, 0, 0, 20_000)
+    saved(tmp_path / "s.jsonl", sound + turn("s", 1, 10, absurd, 25_500))
+    odd = [request(n) for n in range(3)]
+    odd[0]["usage"]["prompt_tokens"] = odd[1]["usage"]["completion_tokens"] = absurd
+    odd[2]["usage"]["prompt_tokens_details"]["cached_tokens"] = absurd
+    saved(tmp_path / "requests.jsonl", odd)
+    result = run("audit", tmp_path, "--json")
+    audit = json.loads(result.stdout)
 
-    assert [(it["reason"], it["requests"]) for it in audit["coverage"]["unpriced"]] == [
-        ("inconsistent_counts", 2)
-    ]
-    assert not any(tokens for _, tokens in losses(audit).values())
+    assert (audit["requests"], audit["input_tokens"], audit["logs"]["bad_lines"]) == (1, 20_000, 4)
+    assert audit["cost_usd"] == pytest.approx(20_000 * 3.75 / 1e6)
+    assert "s.jsonl line 4: a token count is negative, or over 100,000,000" in result.stderr
 
 
 def test_only_a_number_can_be_in_a_finer_unit_than_seconds():

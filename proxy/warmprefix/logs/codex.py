@@ -160,7 +160,7 @@ class _Thread:
         counts = (reply.input_tokens, reply.output_tokens)
         is_repeat = self._counted and self._counted[0] != kind and self._counted[1:] == counts
         self._counted = None if is_repeat else (kind, *counts)
-        if is_repeat or reply.input_tokens <= 0:
+        if is_repeat or reply.input_tokens == 0:
             self._ready = self._stamp
             return None
         thread = label(self._copy_of or self._meta.id)

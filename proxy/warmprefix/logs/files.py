@@ -5,7 +5,9 @@ import math
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import fields
 from itertools import chain, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from warmprefix.logs.entries import Entry, Origin, Problem
@@ -13,10 +15,15 @@ from warmprefix.logs.file import LogFile
 from warmprefix.logs.format import Found
 from warmprefix.logs.once import Once
 from warmprefix.logs.paths import Source, find_sources
+from warmprefix.providers.reply import Reply
 
 # One value, such as a HAR file, can hold many requests.
 _MAX_VALUE_CHARS = 512 * 2**20
 _MAX_OPEN_FILES = 64
+# Ten times the longest context that a provider serves.
+_MAX_TOKENS = 100_000_000
+_IMPOSSIBLE_COUNTS = f"a token count is negative, or over {_MAX_TOKENS:,}"
+_counts_of = attrgetter(*(it.name for it in fields(Reply) if it.name.endswith("_tokens")))
 
 
 class _Paused(NamedTuple):
@@ -128,8 +135,15 @@ class LogFiles:
                 yield found
             elif len(found.body) > self._max_request_bytes:
                 yield Problem(found.origin, "larger than limits.max_body_bytes")
+            elif found.reply and not _has_possible_counts(found.reply):
+                yield Problem(found.origin, _IMPOSSIBLE_COUNTS)
             elif self._once.admits(found, file.format.name if file.format else "", twins):
                 yield found
+
+
+def _has_possible_counts(reply: Reply) -> bool:
+    is_possible = all(0 <= count <= _MAX_TOKENS for count in filter(None, _counts_of(reply)))
+    return is_possible and all(map(_has_possible_counts, reply.passes))
 
 
 def _unknown(first: Problem, *, has_more: bool) -> Problem:
