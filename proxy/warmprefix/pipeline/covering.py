@@ -27,10 +27,7 @@ from warmprefix.pipeline.recognise import Recognised
 from warmprefix.providers.rules import CacheRules
 from warmprefix.record import Lifetime
 from warmprefix.stabilise.draft import Edited
-from warmprefix.stabilise.markers import may_ask_for_long
-
-# Estimates of a prompt's size err.
-_SHARE_OF_MINIMUM = 0.7
+from warmprefix.stabilise.markers import SHARE_OF_MINIMUM, may_ask_for_long
 
 
 class Covered(msgspec.Struct, frozen=True, gc=False, kw_only=True):
@@ -67,7 +64,7 @@ def choose_cover(
         DIALECTS[request.call.dialect], rules
     )
     could_be_cached = (
-        prefixes.ratio.tokens_in(chain.weight) >= _SHARE_OF_MINIMUM * rules.minimum_tokens
+        prefixes.ratio.tokens_in(chain.weight) >= SHARE_OF_MINIMUM * rules.minimum_tokens
     )
     if not (has_two_lifetimes or (rules.read_renews and could_be_cached)):
         return None

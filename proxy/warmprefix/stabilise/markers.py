@@ -19,7 +19,7 @@ _MARKERS = {
     "prompt_cache_breakpoint": {"mode": "explicit"},
 }
 # Estimates err, and a marker under the provider's minimum is ignored at no cost.
-_SHARE_OF_MINIMUM = 0.7
+SHARE_OF_MINIMUM = 0.7
 # How far back from the end to look for a block that can carry a marker.
 _TAIL_ELEMENTS = 3
 
@@ -165,7 +165,7 @@ def place_markers(draft: Draft) -> bool:
         checkpoint = outlook.prefixes.known.get(point.digest)
         estimate = outlook.prefixes.tokens_at(point)
         tokens = max(checkpoint.tokens if checkpoint else 0, estimate)
-        return tokens >= rules.minimum_tokens * _SHARE_OF_MINIMUM
+        return tokens >= rules.minimum_tokens * SHARE_OF_MINIMUM
 
     chosen, room, placed = _choose(draft, outlook), rules.max_markers, 0
     if chosen and (own := markers_in(draft.prompt)):
