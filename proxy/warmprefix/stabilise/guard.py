@@ -23,7 +23,10 @@ Under `reorder`, also:
    go to the start or end of a user turn, in a wrapper that names the role which wrote it.
 """
 
+import re
+import secrets
 from collections import Counter, defaultdict
+from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
@@ -31,11 +34,17 @@ from msgspec import Raw
 
 from warmprefix.cache.predict.breakpoints import automatic_marker, seconds
 from warmprefix.prompt import surrogates
+from warmprefix.prompt.copying import joined
 from warmprefix.prompt.likeness import have_own_ids
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.splice import Path, replace, split_array, split_object
 from warmprefix.record import Mode
 from warmprefix.stabilise.meaning import Meaning, Standpoint, meaning_of
+
+# Takes the history's place while the rest of a body is parsed. No client can guess it.
+_STAND_IN = b'"%b"' % secrets.token_hex(16).encode()
+_COMMA = re.compile(rb"[ \t\r\n]*+,[ \t\r\n]*+")
+_SEARCHED_BYTES = 64
 
 
 class Harm(Exception):
@@ -53,22 +62,27 @@ def check(
     if edited.surrogate:
         body = surrogates.hidden(body, edited.surrogate)
     try:
-        is_faithful = _spells(body, edited, client.body)
+        is_faithful = _spells(body, edited, client)
     except (msgspec.DecodeError, UnicodeError, KeyError):
         is_faithful = False
     if not is_faithful:
         raise Harm("body")
 
 
-def _spells(body: bytes, edited: Prompt, original: bytes) -> bool:
+def _spells(body: bytes, edited: Prompt, client: Prompt) -> bool:
     """Whether it has the prompt's elements and new fields, and otherwise the original's members."""
     added = {name: Raw(value) for name, value in edited.new_fields.items()}
+    original, places = client.body, edited.edited_places
     end = original.rindex(b"}")
-    if not edited.edited_places and body.startswith(memoryview(original)[:end]):
+    if not places and body.startswith(memoryview(original)[:end]):
         return split_object(b"{" + body[end:].removeprefix(b",")) == added
-    sent, expected = split_object(body), split_object(original) | added
+    if (sent := _besides_history(body, edited)) and (own := _besides_history(original, client)):
+        places -= {"history"}
+    else:
+        sent, own = split_object(body), split_object(original)
+    expected = own | added
     hollow: list[tuple[Path, int]] = []
-    for place in edited.edited_places:
+    for place in places:
         name, raws = edited.field_of(place)
         if (lists := edited.lists_of(place)) and (find := edited.grammar.find_head):
             found = find(sent)[place]
@@ -84,6 +98,24 @@ def _spells(body: bytes, edited: Prompt, original: bytes) -> bool:
             return False
     _empty(sent, hollow)
     return sent == expected
+
+
+def _besides_history(body: bytes, prompt: Prompt) -> dict[str, Raw] | None:
+    """The other members, if the history is seen to be the prompt's items, all joined alike.
+
+    That spares parsing it. Each item is one value: the client's, or one decoded for its meaning.
+    """
+    name, raws = prompt.field_of("history")
+    if not raws or (start := body.find(memoryview(raws[0])[:_SEARCHED_BYTES])) < 0:
+        return None
+    comma = _COMMA.match(body, start + len(raws[0]))
+    history, view = joined(raws, comma[0] if comma else b","), memoryview(body)
+    if body.startswith(history, start):
+        with suppress(msgspec.DecodeError, KeyError):
+            members = split_object(joined((view[:start], _STAND_IN, view[start + len(history) :])))
+            if split_array(members.pop(name)) == [Raw(_STAND_IN)]:
+                return members
+    return None
 
 
 def _empty(members: dict[str, Raw], lists: list[tuple[Path, int]]) -> None:

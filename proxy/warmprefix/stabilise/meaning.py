@@ -50,7 +50,7 @@ def meaning_of(prompt: Prompt, indexes: range, standpoint: Standpoint) -> Meanin
             content = values[0] if values == [""] else values
             known = _message({"content": content}, item, prompt, standpoint)
         else:
-            known = _message(values[0], prompt.item(indexes.start), prompt, standpoint)
+            known = _message(values[0], prompt.grammar.read_item(values[0]), prompt, standpoint)
         analyser.memo.keep_meaning(key, known)
     return Meaning(*known)
 
