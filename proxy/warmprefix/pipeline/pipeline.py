@@ -23,7 +23,7 @@ from warmprefix.pipeline.predict import predict, predict_unaided
 from warmprefix.pipeline.read import Request, read
 from warmprefix.pipeline.recall import Values, recall
 from warmprefix.pipeline.recognise import presume, recognise
-from warmprefix.pipeline.rewrite import edits_alike, rewrite, wanted
+from warmprefix.pipeline.rewrite import revised, rewrite, wanted
 from warmprefix.pipeline.stabilise import stabilise
 from warmprefix.pipeline.stages import Stages
 from warmprefix.pipeline.tenants import Tenants
@@ -83,8 +83,7 @@ def run_stages(call: Call, policy: Policy, tenants: Tenants, may_edit: bool) -> 
     values = yield wanted(request, recalled, edited)
     recognised = recognise(request, recalled, values)
 
-    if not edits_alike(presumed, recognised):
-        edited = rewrite(request, recognised)
+    edited = revised(request, presumed, recognised, edited)
     stabilised = stabilise(request, recalled, recognised, edited, values)
 
     predicted = predict(request, recognised, stabilised, recalled.ratio)

@@ -32,13 +32,17 @@ class Rewrite(msgspec.Struct, frozen=True, gc=False):
     own: "Rewrite | None" = None
 
 
-def rewrite(request: Request, recognised: Recognised) -> Rewrite:
+def rewrite(request: Request, recognised: Recognised, earlier: Rewrite | None = None) -> Rewrite:
+    """`earlier` was made from all the same but `first_seen`, and stands unless that is restored."""
     scope, predecessor = recognised.scope, recognised.predecessor
     if recognised.withheld:
         scope = replace(scope, disabled=scope.disabled.union(recognised.withheld))
     draft = Draft(Edited(request.prompt), scope, recognised.precedent)
     # Such an edit could not be repeated after lost state, and the next turn would be refused.
-    edited = edits.apply_edits(draft, () if scope.rules.binds_thinking else edits.PROMPT_EDITS)
+    allowed = () if scope.rules.binds_thinking else edits.PROMPT_EDITS
+    edited = edits.apply_edits(draft, allowed, earlier.edited if earlier else None)
+    if earlier and edited.edits == earlier.edited.edits:
+        return earlier
     turn = predecessor.turn if predecessor else None
     if not (edited.edits or (turn and turn.own_points)):
         return _hashed(request, edited, scope.rules, turn)
@@ -83,11 +87,16 @@ def wanted(request: Request, recalled: Recalled, likely: Rewrite) -> list[bytes]
     return [*needed, *map(request.keys.balances.of, {*made})]
 
 
-def edits_alike(presumed: Recognised, recognised: Recognised) -> bool:
-    """Whether the second read has left standing all that a rewrite goes by."""
-    before, after = presumed.predecessor, recognised.predecessor
-    return (
-        (before and before.turn) is (after and after.turn)
-        and presumed.scope.mode == recognised.scope.mode
-        and presumed.precedent == recognised.precedent
-    )
+def revised(
+    request: Request, presumed: Recognised, recognised: Recognised, likely: Rewrite
+) -> Rewrite:
+    """The likely rewrite, as far as the second read has left standing what it went by."""
+    before, after, precedent = presumed.predecessor, recognised.predecessor, recognised.precedent
+    is_same_turn = (before and before.turn) is (after and after.turn)
+    if is_same_turn and presumed.scope.mode == recognised.scope.mode:
+        if presumed.precedent == precedent:
+            return likely
+        # Only a snapshot says what to go back to, and that comes with the second read.
+        if presumed.precedent == replace(precedent, first_seen=None, kept_until=0):
+            return rewrite(request, recognised, likely)
+    return rewrite(request, recognised)

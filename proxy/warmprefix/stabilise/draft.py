@@ -104,9 +104,12 @@ class Draft:
         cache_key: str = "",
         outlook: Outlook | None = None,
     ) -> None:
-        self.prompt, self.rules, self.scope = start.prompt.copy(), scope.rules, scope
+        self.rules, self.scope = scope.rules, scope
         self.precedent, self.cache_key, self.outlook = precedent, cache_key, outlook
-        self.edits, self.notes = start.edits, start.notes
+        self.go_on_from(start)
+
+    def go_on_from(self, start: Edited) -> None:
+        self.prompt, self.edits, self.notes = start.prompt.copy(), start.edits, start.notes
         self.ahead_of_moved, self.split_at = start.ahead_of_moved, start.split_at
 
     @property

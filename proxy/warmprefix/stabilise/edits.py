@@ -53,9 +53,13 @@ MARKER_EDITS = frozenset({"marker_lifetime", "cache_markers"})
 HOLDOUT_EDITS = (Edit("stream_usage", ("observe",), ask_for_stream_usage),)
 
 
-def apply_edits(draft: Draft, edits: Sequence[Edit]) -> Edited:
+def apply_edits(draft: Draft, edits: Sequence[Edit], earlier: Edited | None = None) -> Edited:
+    """`earlier` is what these made of the same draft before it had a `first_seen` to go back to."""
     mode, disabled = draft.scope.mode, draft.scope.disabled
     for name, modes, apply in () if draft.prompt.is_opaque else edits:
-        if mode in modes and name not in disabled and apply(draft):
+        # Nothing has been restored so far, so this edit would only repeat itself.
+        if earlier and earlier.edits == (*draft.edits, name) and not earlier.notes:
+            draft.go_on_from(earlier)
+        elif mode in modes and name not in disabled and apply(draft):
             draft.edits += (name,)
     return Edited(draft.prompt, draft.edits, draft.notes, draft.ahead_of_moved, draft.split_at)
