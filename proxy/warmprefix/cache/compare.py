@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 
 from warmprefix.cache.settings import DOUBTFUL
 from warmprefix.prompt.blocks import Grammar
@@ -13,8 +15,7 @@ _SHARE_OF_RESTAMPED_LINE = 0.8
 
 
 def common_length(old: Sequence[object], new: Sequence[object]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
 
 
 def changed_settings(old: Sketch, new: Sketch) -> list[str]:

@@ -1,6 +1,5 @@
 """Predict: how much the provider will read from its cache, and how much it would have unaided."""
 
-from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
 from warmprefix.cache.predict import prediction
@@ -40,9 +39,7 @@ def predict_unaided(
     ):
         return None
     if predecessor and predecessor.turn.own_points:
-        snapshot = predecessor.snapshot and replace(predecessor.snapshot, sent=b"")
-        turn = predecessor.turn.as_it_came()
-        predecessor = Predecessor(turn, predecessor.kind, predecessor.position, snapshot)
+        predecessor = predecessor.as_it_came()
     own, past = rewrite.own or rewrite, (as_unaided(stored), predecessor)
     prefixes = _predict(request, sent.conversation, own, request.prompt, *past, sent.ratio)
     added = sent.ratio.tokens_in(rewrite.chain.weight - own.chain.weight)

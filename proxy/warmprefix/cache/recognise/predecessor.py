@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import dropwhile
 
 import msgspec
+from msgspec.structs import replace
 
 from warmprefix.cache.compare import common_length, system_likeness
 from warmprefix.cache.keys import Kind
@@ -58,19 +59,28 @@ class Predecessor:
         return self.snapshot is None or self.snapshot.tip == self.turn.tip
 
     @cached_property
+    def _stored(self) -> Sketch | None:
+        return None if self.snapshot is None else unpack_sketch(self.snapshot.client)
+
+    @cached_property
     def client(self) -> Sketch | None:
         """What the client sent. Of a continued request, only its successor's opening is left."""
-        if self.snapshot is None:
+        if (sketch := self._stored) is None:
             return None
-        sketch = unpack_sketch(self.snapshot.client)
-        del sketch.segments[sketch.head_end + self.turn.length :]
-        sketch.outlines = {i: o for i, o in sketch.outlines.items() if i < len(sketch.segments)}
-        return sketch
+        segments = sketch.segments[: sketch.head_end + self.turn.length]
+        outlines = {i: o for i, o in sketch.outlines.items() if i < len(segments)}
+        return replace(sketch, segments=segments, outlines=outlines)
 
     @cached_property
     def sent(self) -> Sketch | None:
         snapshot = self.snapshot
-        return None if snapshot is None else unpack_sketch(snapshot.sent or snapshot.client)
+        return unpack_sketch(snapshot.sent) if snapshot and snapshot.sent else self._stored
+
+    def as_it_came(self) -> "Predecessor":
+        """Had it not been edited."""
+        unedited = Predecessor(self.turn.as_it_came(), self.kind, self.position, self.snapshot)
+        unedited.sent = self._stored
+        return unedited
 
     def kept_until(self, prompt: Prompt) -> int:
         """The element up to which the prompt's messages are this request's, in their old places.
@@ -100,7 +110,7 @@ class Predecessor:
 
     def drop_sketches(self) -> None:
         """Once the comparison is over. They are tens of kilobytes, and a stream may run long."""
-        self.client = self.sent = None
+        self.client = self.sent = self._stored = None
         if self.snapshot is not None:
             self.snapshot.client = self.snapshot.sent = b""
 
