@@ -7,17 +7,19 @@ from xxhash import xxh3_64_intdigest
 
 from warmprefix.prompt.lines import is_fragment, is_label, label_of
 from warmprefix.prompt.sections import Span
+from warmprefix.settings.sections import compile_pattern
 
 MAX_PLACES = 64
 _MAX_INTRODUCTION_BYTES = 600
-# Each branch opens with a letter in lower case, which makes a search many times faster.
-_DOCUMENT_WORD = re.compile(
-    (
-        r"conte?xt|konte?xt|do[ck]ument|d(?<!\wd)ocs\b|passage|sources|excerpt|snippet|chunks"
-        r"|references|retriev|knowledge|search[ _-]?result|query[ _-]?result|articles|quellen"
-        r"|fuentes|relevant[ _-]info|f(?<!\wf)aqs?\b|上下文|参考|文档|资料|資料"
-    ).encode()
+_WORDS = (
+    r"conte?xt|konte?xt|do[ck]ument|passage|sources|excerpt|snippet|chunks|references|retriev"
+    r"|knowledge|search[ _-]?result|query[ _-]?result|articles|quellen|fuentes|relevant[ _-]info"
+    r"|上下文|参考|文档|资料|資料"
 )
+# Each branch opens with a letter in lower case, which makes a search many times faster.
+_DOCUMENT_WORD = re.compile(rf"{_WORDS}|d(?<!\wd)ocs\b|f(?<!\wf)aqs?\b".encode())
+# RE2 is ten times faster on a whole text. It gives way to other threads, so is not for each line.
+_FIRST_WORD = compile_pattern(rf"{_WORDS}|docs|faq")
 _POINTS_DOWN = re.compile(rb"(?i)following|below|these|here (?:are|is)|provided|:\s*\Z")
 _RECORD = re.compile(
     rb"(?i)\s{0,8}(?:\[(?:doc ?)?\d{1,3}\]|(?:[#*=\[<-]{1,5} ?)?"
@@ -45,6 +47,12 @@ class Documents(msgspec.Struct, array_like=True, gc=False):
 
 def _names_documents(text: bytes) -> bool:
     return _DOCUMENT_WORD.search(text.lower()) is not None
+
+
+def _first_naming(lines: list[bytes]) -> int:
+    """No line ahead of this one names documents."""
+    word = _FIRST_WORD.search(text := b"\n".join(lines).lower())
+    return text.count(b"\n", 0, word.start()) if word else len(lines)
 
 
 def _next_filled(lines: list[bytes], number: int) -> int:
@@ -76,11 +84,6 @@ def _is_bare_label(line: bytes) -> bool:
     return is_fragment(line) and is_label(line)
 
 
-def _introduces(line: bytes) -> bool:
-    is_short = len(line) <= _MAX_INTRODUCTION_BYTES
-    return is_short and _names_documents(line) and bool(_POINTS_DOWN.search(line))
-
-
 class _Finder:
     """Reads one block of text from the top."""
 
@@ -90,6 +93,7 @@ class _Finder:
         self._tags = {span.start: span for span in spans if span.kind == "tag"}
         self._names = {span.start: span.label for span in spans if span.kind in ("tag", "heading")}
         self._records_end = 0
+        self._first_naming = _first_naming(lines)
         records, above = _records(lines, self._tags), -1
         for number, line in enumerate(lines):
             if not line.strip():
@@ -124,9 +128,13 @@ class _Finder:
 
     def _line(self, last: Documents | None, number: int) -> None:
         line, below = self._lines[number], number + 1
-        name = self._names.get(number) or (line if _is_bare_label(line) else b"")
         last = last if last and last.body == number else None
-        if name and (_names_documents(name) or (last and name == line)):
+        is_long = len(line) > _MAX_INTRODUCTION_BYTES
+        may_name = number >= self._first_naming and (is_long or _names_documents(line))
+        if not (last or may_name):
+            return
+        name = self._names.get(number) or (line if _is_bare_label(line) else b"")
+        if name and ((last and name == line) or _names_documents(name)):
             # Labels that follow each other open one place.
             place, tag = last or self._open(b"label " + name, number, below), self._tags.get(number)
             is_one_line = tag is not None and tag.end == below
@@ -134,7 +142,7 @@ class _Finder:
             if tag:
                 place.key = xxh3_64_intdigest(name, place.key)
                 place.end, place.is_closed = tag.end, True
-        elif _introduces(line):
+        elif may_name and not is_long and _POINTS_DOWN.search(line):
             # A sentence is an instruction, and stays where it is.
             start = _next_filled(self._lines, below)
             self._open(b"sentence " + self._shapes[number], start, start)
@@ -146,8 +154,6 @@ def find_documents(
     lines: list[bytes], shapes: list[bytes], spans: list[Span], offset: int, seed: int
 ) -> list[Documents]:
     """In one block of text, which starts at the line `offset`."""
-    if not (_names_documents(b"\n".join(lines)) or any(map(_RECORD.match, lines))):
-        return []
     places = _Finder(lines, shapes, spans, seed).places[:MAX_PLACES]
     for it in places:
         it.start, it.body, it.end = it.start + offset, it.body + offset, it.end + offset

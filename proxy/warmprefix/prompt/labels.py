@@ -9,6 +9,7 @@ _MAX_WORD_BYTES = 30
 _NUMBERING = re.compile(r"\A(?:[Ss]tep )?\d{1,2}(?:\.[1-9]\d?(?:\.[1-9])?)?[.)]?(?: |\Z)")
 _BETWEEN_WORDS = re.compile(r"[\s_/&*()-]+|(?<=[a-z]{2})(?=[A-Z][a-z]{2})")
 _FENCE = re.compile(rb"(```+|~~~+)(.*)")
+_BACKTICK, _TILDE = b"`~"
 
 
 def _is_plain_word(word: str) -> bool:
@@ -33,7 +34,7 @@ def quoted_lines(lines: list[bytes]) -> set[int]:
     for number, line in enumerate(lines):
         if fences:
             quoted.add(number)
-        if not (found := _FENCE.search(line)):
+        if not (found := (_BACKTICK in line or _TILDE in line) and _FENCE.search(line)):
             continue
         # A sentence may mention a fence, or hold a whole one.
         lead, info = line[: found.start()].strip(), found[2].rstrip()

@@ -62,7 +62,7 @@ _OTHER_WEEKDAY = re.compile(
     re.IGNORECASE,
 )
 _ID = re.compile(
-    rb"(?<![a-z0-9])(?=[a-z]{0,64}+\d|[a-f]{8}-)(?:"
+    rb"(?-i:(?<![a-zA-Z0-9])(?=[a-zA-Z]{0,64}+\d|[a-fA-F]{8}-))(?:"
     rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     rb"|(?=[a-f]{0,64}\d)[0-9a-f]{6,128}"
     rb"|(?=[a-z]{0,64}\d)[a-z0-9]{12,128}"
@@ -74,10 +74,16 @@ _LABELLED_ID = re.compile(
     rb"((?=[IiUuNnTtRrSs])(?:(?<![A-Za-z])(?i:id|uuid|nonce|trace|request|session|run)|(?<=[a-z])Id)"
     rb"""["'*]{0,2}(?: ?[:=]\*{0,2} ?| #|>)["'`]?)[\w.-]{1,128}"""
 )
+# The end of such a label, which is found many times faster than its start.
+_AFTER_LABEL = re.compile(rb"""[:=#>](?i:(?<=(?:id|ce|st|on|un).)|(?<=["'* ].))""")
 # A pattern that opens with one literal byte is found many times faster than one with a class.
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _ZERO = ord("0")
 _LOOKS_TIMED = re.compile(rb"0(?::00|000[-/]0|/00?/0|, 0000)")
+# Letters in lower case, digits as zero and all else as a space.
+_AS_WORDS = re.sub(rb"[^a-z0]", b" ", _DIGITS_AS_ZERO.lower())
+# The first word of every clock: a day or hour, a year, a number of eight digits or more, or a name.
+_OPENS_A_CLOCK = re.compile(rb" (?:(?:00?|0000)(?!0)|0{8}|%b)" % b"|".join(_NAMES))
 _TIME_OF_DAY = re.compile(
     rb"(?i)\d:\d\d|\dt\d{4}|1[6-9]\d{8}|%b|%b" % (_OTHER_TIME, _EASTERN_TIME.encode())
 )
@@ -94,14 +100,16 @@ BILLING_HEADER = b"x-anthropic-billing-header:"
 def without_clock(text: bytes) -> bytes:
     if not (_has_digit(text) or text.count(b"day")):
         return text
-    masked = _CLOCK.sub(CLOCK, text if text.isascii() else _EASTERN_CLOCK.sub(CLOCK, text))
+    masked = text if text.isascii() else _EASTERN_CLOCK.sub(CLOCK, text)
+    if _OPENS_A_CLOCK.search(b" " + masked.translate(_AS_WORDS)):
+        masked = _CLOCK.sub(CLOCK, masked)
     return text if masked == text else _OTHER_WEEKDAY.sub(CLOCK, masked)
 
 
 def without_ids(text: bytes) -> bytes:
     if text.startswith(BILLING_HEADER):
         return BILLING_HEADER
-    if len(text.translate(None, b":=#>")) < len(text):
+    if _AFTER_LABEL.search(text):
         text = _LABELLED_ID.sub(_label_alone, text)
     return _ID.sub(_unless_quantity, text) if _has_digit(text) else text
 

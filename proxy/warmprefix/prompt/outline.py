@@ -120,11 +120,13 @@ def _line_spans(
     """Lines that a rule names, and those with a label, time or id, as whole sentences."""
     patterns = [(compile_pattern(rule.line), rule) for rule in rules if rule.line]
     spans: list[tuple[Span, SectionRule | None]] = []
-    labels = [label_of(it) or (it if it != x else b"") for x, it in zip(lines, shapes, strict=True)]
-    if len(labels) - labels.count(b"") > MAX_LABELLED_LINES:
-        labels = [it if masks.is_stamp(x) else b"" for x, it in zip(lines, labels, strict=True)]
-    for number, (line, label) in enumerate(zip(lines, labels, strict=True)):
-        if not (label or (patterns and line.strip())):
+    labelled = [n for n, shape in enumerate(shapes) if shape != lines[n] or label_of(shape)]
+    if len(labelled) > MAX_LABELLED_LINES:
+        labelled = [number for number in labelled if masks.is_stamp(lines[number])]
+    labels = {number: label_of(shapes[number]) or shapes[number] for number in labelled}
+    for number in range(len(lines)) if patterns else labels:
+        line, label = lines[number], labels.get(number, b"")
+        if not (label or line.strip()):
             continue
         rule = next((rule for pattern, rule in patterns if pattern.search(line)), None)
         if rule:
