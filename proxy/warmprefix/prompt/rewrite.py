@@ -6,6 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from warmprefix.prompt import splice
+from warmprefix.prompt.blocks import Item
 from warmprefix.prompt.copying import joined
 from warmprefix.prompt.lists import is_object
 from warmprefix.prompt.model import Prompt
@@ -47,21 +48,26 @@ def user_message(prompt: Prompt, content: bytes) -> bytes:
     return prompt.grammar.user_message(content)
 
 
-def as_parts(prompt: Prompt, index: int, finish: Callable[[bytes], bytes] = bytes) -> bool:
+def as_parts(
+    prompt: Prompt, index: int, finish: Callable[[bytes], bytes] = bytes, item: Item | None = None
+) -> bool:
     """Turn content that is a string into one text part, where the dialect allows it."""
-    item = prompt.item(index)
+    item = item or prompt.item(index)
     if not item.is_string:
         return True
     if item.content is None or not item.has_bare_text:
         return False
     raw = prompt.raw(index)
-    part = finish(prompt.grammar.text_part(splice.get(raw, item.content), item.role))
+
+    def part(string: bytes) -> bytes:
+        return finish(prompt.grammar.text_part(string, item.role))
+
     if item.content:
-        prompt.put(index, splice.replace(raw, item.content, splice.array([part])))
+        prompt.put(index, splice.update(raw, item.content, lambda it: splice.array([part(it)])))
     elif prompt.place(index) == "history":
-        prompt.put(index, user_message(prompt, splice.array([part])))
+        prompt.put(index, user_message(prompt, splice.array([part(raw)])))
     elif prompt.grammar.system_takes_parts:
-        prompt.put(index, part)
+        prompt.put(index, part(raw))
     else:
         return False
     return True

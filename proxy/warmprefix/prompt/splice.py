@@ -1,7 +1,7 @@
 """Edits JSON text in place, so that every byte outside the edit stays as the client wrote it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -90,6 +90,11 @@ def replace_all(text: bytes, values: Mapping[Path, bytes]) -> bytes:
 
 def replace(text: bytes, path: Path, value: bytes) -> bytes:
     return replace_all(text, {path: value})
+
+
+def update(text: bytes, path: Path, change: Callable[[bytes], bytes]) -> bytes:
+    (start, end), view = locate(text, path), memoryview(text)
+    return joined((view[:start], change(sliced(text, start, end)), view[end:]))
 
 
 def add_member(text: bytes, key: str, value: bytes) -> bytes:

@@ -164,7 +164,7 @@ def _is_unseen(client: Prompt, edited: Prompt, name: str) -> bool:
 
 def _markers(prompt: Prompt) -> Counter[str]:
     """How many ask for each lifetime."""
-    ttls = [ttl for element in prompt.elements for _, ttl in element.markers]
+    ttls = [ttl for it in prompt.elements if it.markers for _, ttl in it.markers]
     return Counter(ttls if (last := automatic_marker(prompt)) is None else [*ttls, last])
 
 
@@ -177,40 +177,33 @@ def _messages(prompt: Prompt, untouched: set[int], mode: Mode) -> tuple[list[int
     """What must keep its order, and a sum over what may move."""
     may_move, preamble_end, newest = mode == "reorder", prompt.preamble_end, _newest_turn(prompt)
     system = range(prompt.tools_end, prompt.history_field_start)
-    in_order, anywhere = [], 0
+    # One for each element, and zero where it has nothing that must stay.
+    in_order, anywhere = [0] * system.stop + [*map(id, prompt.raws[system.stop :])], 0
     if system:
-        placed, anywhere = meaning_of(prompt, system, Standpoint(may_move, is_preamble=True))
-        in_order += [placed] if placed else []
-    results: dict[int, int] = {}
-    for index, raw in enumerate(prompt.raws[system.stop :], system.stop):
-        if index >= preamble_end and id(raw) in untouched:
-            in_order.append(id(raw))
-            continue
+        in_order[0], anywhere = meaning_of(prompt, system, Standpoint(may_move, is_preamble=True))
+    touched = [n for n in range(preamble_end, len(in_order)) if in_order[n] not in untouched]
+    for index in (*range(system.stop, preamble_end), *touched):
         standpoint = Standpoint(may_move, index < preamble_end, index >= newest)
-        placed, movable = meaning_of(prompt, range(index, index + 1), standpoint)
-        if index < newest and prompt.elements[index].role == "tool":
-            results[index] = len(in_order)
-        in_order += [placed] if placed else []
+        in_order[index], movable = meaning_of(prompt, range(index, index + 1), standpoint)
         anywhere += movable
+    results = [n for n in touched if n < newest and prompt.elements[n].role == "tool"]
     _sort_results(prompt, results, in_order)
-    return in_order, anywhere
+    return [*filter(None, in_order)], anywhere
 
 
-def _sort_results(prompt: Prompt, results: dict[int, int], in_order: list[int]) -> None:
-    """`results` has the place in `in_order` of each earlier result that an edit has touched."""
+def _sort_results(prompt: Prompt, results: list[int], in_order: list[int]) -> None:
+    """`results` are the earlier ones that an edit has touched."""
     elements, rounds = prompt.elements, defaultdict(list)
-    start = 0
-    for index in range(max(results, default=-1) + 1):
-        if elements[index].role != "tool":
-            start = index + 1
-        elif index in results:
-            rounds[start].append(index)
+    start = previous = 0
+    for index in results:
+        back = range(index, previous, -1)
+        start, previous = next((n for n in back if elements[n - 1].role != "tool"), start), index
+        rounds[start].append(index)
     for start, touched in rounds.items():
         run = takewhile(lambda n: elements[n].role == "tool", range(start, len(elements)))
         if len(touched) > 1 and have_own_ids([b for n in run for b in prompt.item(n).blocks]):
-            places = [results[index] for index in touched]
-            for place, meaning in zip(places, sorted(in_order[n] for n in places), strict=True):
-                in_order[place] = meaning
+            for index, meaning in zip(touched, sorted(in_order[n] for n in touched), strict=True):
+                in_order[index] = meaning
 
 
 def _newest_turn(prompt: Prompt) -> int:

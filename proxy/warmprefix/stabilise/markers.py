@@ -93,10 +93,9 @@ def _mark(draft: Draft, point: Point) -> None:
         return splice.set_members(part, member)
 
     if item and item.is_string:
-        rewrite.as_parts(prompt, index, marked)
+        rewrite.as_parts(prompt, index, marked, item)
     else:
-        raw = prompt.raw(index)
-        prompt.put(index, splice.replace(raw, holder, marked(splice.get(raw, holder))))
+        prompt.put(index, splice.update(prompt.raw(index), holder, marked))
 
 
 def _tail(draft: Draft, outlook: Outlook) -> list[Point]:
