@@ -1,21 +1,22 @@
 """A whole proxy that is reloaded under traffic keeps nothing of its earlier settings."""
 
 import gc
-import weakref
+from collections import Counter
 
 from tests.warming.stage import CLAUDE, PAUSE_S, PRICE, Chat
+from warmprefix.cache.keys import Keys
 from warmprefix.pipeline.policy import Policies
 from warmprefix.providers.prices import Prices
 from warmprefix.providers.profiles import Profiles
 from warmprefix.settings import Settings
 
 # Every policy holds its profiles, so those stand for it.
-MADE_BY_A_RELOAD = {Settings, Policies, Profiles, Prices}
+KINDS = {Settings, Policies, Profiles, Prices, Keys}
 
 
 def alive():
     gc.collect()
-    return {id(it): it for it in gc.get_objects() if type(it) in MADE_BY_A_RELOAD}
+    return {id(it): it for it in gc.get_objects() if type(it) in KINDS}
 
 
 async def test_nothing_of_earlier_settings_stays_alive(stage):
@@ -36,14 +37,15 @@ async def test_nothing_of_earlier_settings_stays_alive(stage):
         await stage.admin(proxy, "/api/summary")
         assert named.mode == mode
 
-    others = alive()
-    for mode in ("observe", "reorder", "repair"):
-        await reload_and_chat(mode)
-    earlier = [weakref.ref(it) for key, it in alive().items() if key not in others]
-    await reload_and_chat("reorder")
-    # A held prompt keeps the prices that it was budgeted at, until its last ping.
-    await stage.wait(24 * 3600)
-    gc.collect()
+    async def kept_after(*modes):
+        for mode in modes:
+            await reload_and_chat(mode)
+        # A held prompt keeps the prices that it was budgeted at, until its last ping.
+        await stage.wait(24 * 3600)
+        return Counter(type(it).__name__ for key, it in alive().items() if key not in others)
 
-    assert earlier and stage.pings
-    assert [type(it()).__name__ for it in earlier if it()] == []
+    others = alive()
+    in_force = await kept_after("repair")
+
+    assert await kept_after("observe", "reorder", "repair") == in_force
+    assert in_force["Policies"] == 1 and stage.pings

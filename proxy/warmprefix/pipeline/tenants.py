@@ -38,11 +38,13 @@ class Tenants:
         self._applications = Applications()
         self._aliases: dict[bytes, str] = {}
         self.workspace = lru_cache(_REMEMBERED_TENANTS)(self._workspace)
+        # The same object after a reload, since a cache is keyed by it.
+        self.keys = lru_cache(_REMEMBERED_TENANTS)(self._keys)
 
     def name(self, credential: str) -> str:
         return self._digest(credential, b"tenant").hex()
 
-    def keys(self, tenant: str) -> Keys:
+    def _keys(self, tenant: str) -> Keys:
         return Keys(self._digest(tenant, b"keys"), int.from_bytes(self._digest(tenant, b"seed")))
 
     def _digest(self, text: str, purpose: bytes) -> bytes:
