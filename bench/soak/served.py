@@ -13,7 +13,14 @@ from bench.soak.traffic import STALL_S
 from tests.cli.serving import FREE_PORTS, WARMPREFIX, environment
 from warmprefix.reports.parameters import MAX_LIMIT
 
-LIMITS = {"MAX_STATE_BYTES": 4 * 2**20, "READ_TIMEOUT_S": STALL_S, "CLIENT_STALL_S": STALL_S}
+LIMITS = {
+    "MAX_STATE_BYTES": 4 * 2**20,
+    # It fills and is halved, over and over. At its usual size that takes minutes, and which round
+    # had it full together with the queues would be chance.
+    "MAX_MEMO_BYTES": 8 * 2**20,
+    "READ_TIMEOUT_S": STALL_S,
+    "CLIENT_STALL_S": STALL_S,
+}
 _GAUGES = ("tasks", "idle_prompts", "idle_bytes", "in_flight_bytes")
 
 
