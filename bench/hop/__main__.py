@@ -10,6 +10,7 @@ import uvloop
 from bench.hop.client import drive, open_session
 from bench.hop.contestants import (
     new_folder,
+    start_earlier,
     start_floor,
     start_unanalysing,
     start_upstream,
@@ -37,6 +38,7 @@ def _parse():
     add_choice(parser, "--workloads", WORKLOADS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.7, help="of load in each turn")
+    parser.add_argument("--against", metavar="COMMIT", help="let that warmprefix take turns too")
     add_serve_options(parser)
     parser.add_argument(
         "--hold",
@@ -54,11 +56,17 @@ def _start(stack, options, workload):
     upstream = start_upstream(stack, new_folder(stack))
     results = {"direct": Result(upstream.label, upstream)}
     for name in options.only:
-        extras = serve_options(options) if name in OURS else {}
-        if extras:
-            extras["flags"] = [*workload.flags, *extras["flags"]]
+        extras = _extras(options, workload) if name in OURS else {}
         results[name] = _entered(STARTERS[name], name, stack, upstream, extras)
+    if options.against:
+        extras = _extras(options, workload) | {"commit": options.against}
+        results["earlier"] = _entered(start_earlier, options.against, stack, upstream, extras)
     return results
+
+
+def _extras(options, workload):
+    extras = serve_options(options)
+    return extras | {"flags": [*workload.flags, *extras["flags"]]}
 
 
 def _entered(start, name, stack, upstream, extras):
@@ -77,8 +85,7 @@ def _compare(names, options):
     with ExitStack() as stack:
         upstream, results = start_upstream(stack, new_folder(stack)), {}
         for name in names:
-            extras = serve_options(options)
-            extras["flags"] = [*WORKLOADS[name].flags, *extras["flags"]]
+            extras = _extras(options, WORKLOADS[name])
             results[name] = _entered(start_warmprefix, name, stack, upstream, extras)
         entries = [(results[name], WORKLOADS[name]) for name in names]
         uvloop.run(measure(entries, options.rounds, options.seconds, is_timed=False))

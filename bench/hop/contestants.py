@@ -2,16 +2,19 @@
 
 import asyncio
 import secrets
+import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 import msgspec
 
-from bench.hop.process import Failure, Process
+from bench.hop.process import ROOT, Failure, Process
 from tests.support.ports import free_port
 
 # Longer than warmprefix holds back any write: to the log, the ledger or the saved state.
@@ -134,6 +137,19 @@ def start_unanalysing(stack, folder, upstream, **options):
     """All but the pipeline: it relays, reads usage, logs, counts and keeps the ledger."""
     proxy = start_warmprefix(stack, folder, upstream, **options)
     proxy.label, proxy.headers = "warmprefix, analysis off", _OFF
+    return proxy
+
+
+def start_earlier(stack, folder, upstream, commit, env, **options):
+    """The source of another commit, with today's packages."""
+    git = ["git", "-C", ROOT, "archive", "--format=zip", commit, "proxy"]
+    archive = subprocess.run(git, capture_output=True, check=False)
+    if archive.returncode:
+        raise Failure(archive.stderr.decode(errors="replace").strip())
+    ZipFile(BytesIO(archive.stdout)).extractall(folder)
+    env = env | {"PYTHONPATH": str(folder / "proxy")}
+    proxy = start_warmprefix(stack, folder, upstream, env=env, **options)
+    proxy.label = f"warmprefix at {commit}"
     return proxy
 
 

@@ -8,6 +8,8 @@ from statistics import median
 
 from bench.hop.process import MB
 
+# The most that a release may cost against an earlier one.
+_SLOWER = 1.05
 _COLUMNS = (
     "Contestant",
     "CPU a request",
@@ -84,6 +86,13 @@ def report(name, workload, results):
         ratio = median(_ratios(sound["warmprefix"], floor))
         met = verdict(ratio <= workload.target)
         parts.append(f"Target: at most {workload.target}x the floor's CPU. {ratio:.2f}x, {met}.\n")
+    if "earlier" in sound and "warmprefix" in sound:
+        ratios = _ratios(sound["warmprefix"], sound["earlier"])
+        spread, met = f"{min(ratios):.2f} to {max(ratios):.2f}", verdict(median(ratios) <= _SLOWER)
+        parts.append(
+            f"Target: at most {_SLOWER}x the CPU of {sound['earlier'].label}. "
+            f"{median(ratios):.2f}x ({spread}), {met}.\n"
+        )
     return "\n".join(parts)
 
 
