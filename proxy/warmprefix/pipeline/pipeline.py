@@ -42,7 +42,7 @@ StageRun = Generator[list[bytes], Values, Stages]
 
 # A larger body is analysed by a thread, which takes turns with the streams.
 _MAX_INLINE_BYTES = 512 * 1024
-# So is the rest of one that took this long to read, as one of thousands of small parts does.
+# So is the rest of one that took this much CPU to read, as one of thousands of small parts does.
 _MAX_INLINE_S = 0.02
 
 
@@ -164,11 +164,11 @@ class Pipeline:
         run, values, waited_s = run_stages(call, policy, self._tenants, may_edit), None, 0.0
         is_large = len(call.body) > _MAX_INLINE_BYTES
         while True:
-            began = time.perf_counter()
+            began = time.thread_time()
             step = await self._aside(_resume, run, values) if is_large else _resume(run, values)
             if isinstance(step, Stages):
                 break
-            is_large = is_large or time.perf_counter() - began > _MAX_INLINE_S
+            is_large = is_large or time.thread_time() - began > _MAX_INLINE_S
             started = listening.now()
             found = await self._state.get(step, waited_s)
             waited_s += listening.now() - started

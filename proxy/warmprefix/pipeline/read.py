@@ -136,12 +136,14 @@ def read(call: Call, policy: Policy, mode: Mode, workspace: Workspace) -> Reques
     )
     routing = prompt.value("provider") if profile == "openrouter" else None
     identity = client_identity(prompt, call.headers, rules.session_header, policy.session_headers)
-    kind, label = kind_of_app(whole), app_label(call.headers)
+    tools = tool_names(whole)
+    kind, label = kind_of_app(whole, tools), app_label(call.headers)
     keys, model = workspace.keys, (call.upstream.name, prompt.model)
     app, enquiry = (
         (label, None) if label else workspace.applications.name(whole, kind, keys, call.now)
     )
-    root = label or (tool_names(prompt).hex() if has_long_tools(prompt) else kind)
+    tools = tool_names(prompt) if prompt.deferred else tools
+    root = label or (tools.hex() if has_long_tools(prompt) else kind)
     anchors = Anchors(prompt, keys, identity.scope, kind)
     digests = keys.digest(app, call.dialect), keys.digest(*model), keys.digest(app, *model)
     # Its model, or else its application, may turn out to be another after the first read.

@@ -69,34 +69,39 @@ class Anchors:
     def probes(self) -> list[Probe]:
         """What to look up, the best evidence first."""
         if self._prompt.continues_upstream:
-            wanted = [
-                (Kind.RESPONSE_ANCHOR, self._keys.digest(self._previous_response), self.start)
-            ]
+            response = self._keys.digest(self._previous_response)
+            wanted = [(Kind.RESPONSE_ANCHOR, response, self.start)]
         else:
-            wanted = [(Kind.EXACT_ANCHOR, self.tip, self.end)]
-            for rank, position in enumerate(self.replies):
-                wanted.append((Kind.EXACT_ANCHOR, self._exact(position), position))
-                if rank == 0 and (digest := self._masked(position, len(self.replies) - 1)):
-                    wanted.append((Kind.HISTORY_ANCHOR, digest, position))
-                wanted.append((Kind.HISTORY_ANCHOR, self._history(position), position))
-                # The last reply may be a staged one, which all of an application's users share.
-                last, *reply = self._messages(position) if rank < 2 else (b"",)
-                others = [*reply, self._idless(position)] if rank == 0 else reply
-                wanted += [(Kind.MESSAGE_ANCHOR, last, position)] if last else []
-                wanted += self._asked(position)
-                wanted += [(Kind.MESSAGE_ANCHOR, each, position) for each in others if each]
-            for position in self._latest[_REPLIES_SEARCHED:]:
-                wanted += self._asked(position)
-            for link in reversed(self._links[:-1]):
-                wanted.append((Kind.TRANSCRIPT_ANCHOR, self._digest(link), self.start))
-            # After a long jump, the conversation is still known by how it began.
-            if self._thread and (first := self._first_reply) not in self.replies:
-                wanted.append((Kind.THREAD_ANCHOR, self._thread, first))
-                wanted.append((Kind.EXACT_ANCHOR, self._exact(first), first))
+            wanted = self._in_history()
         if self._scope:
             wanted.append((Kind.CLIENT_ANCHOR, self._client(), self.start))
         prefix = self._keys.prefix
-        return [Probe(prefix + kind + digest, kind, place) for kind, digest, place in wanted]
+        return [Probe(prefix + kind + it, kind, place) for kind, it, place in wanted if it]
+
+    def _in_history(self) -> list[tuple[Kind, bytes, int]]:
+        """An empty digest stands for an anchor that this history does not have."""
+        wanted = [(Kind.EXACT_ANCHOR, self.tip, self.end)]
+        for rank, position in enumerate(self.replies):
+            wanted.append((Kind.EXACT_ANCHOR, self._exact(position), position))
+            if rank == 0 and (digest := self._masked(position, len(self.replies) - 1)):
+                wanted.append((Kind.HISTORY_ANCHOR, digest, position))
+            wanted.append((Kind.HISTORY_ANCHOR, self._history(position), position))
+            # The last reply may be a staged one, which all of an application's users share.
+            last, reply = self._messages(position) if rank < 2 else (b"", b"")
+            wanted.append((Kind.MESSAGE_ANCHOR, last, position))
+            wanted += self._asked(position)
+            wanted.append((Kind.MESSAGE_ANCHOR, reply, position))
+            if rank == 0:
+                wanted.append((Kind.MESSAGE_ANCHOR, self._idless(position), position))
+        for position in self._latest[_REPLIES_SEARCHED:]:
+            wanted += self._asked(position)
+        for link in reversed(self._links[:-1]):
+            wanted.append((Kind.TRANSCRIPT_ANCHOR, self._digest(link), self.start))
+        # After a long jump, the conversation is still known by how it began.
+        if self._thread and (first := self._first_reply) not in self.replies:
+            wanted.append((Kind.THREAD_ANCHOR, self._thread, first))
+            wanted.append((Kind.EXACT_ANCHOR, self._exact(first), first))
+        return wanted
 
     def writes(self, turn: bytes, *, is_side_call: bool) -> list[Write]:
         prefix = self._keys.prefix
@@ -140,7 +145,9 @@ class Anchors:
     def _asked(self, position: int) -> list[tuple[Kind, bytes, int]]:
         """A question that came back is bare, so one phrase will do unless it is all there is."""
         questions = self._prompt.elements[position - 1].segment.questions
-        if questions and position != self._first_reply:
+        if not questions:
+            return []
+        if position != self._first_reply:
             return [(Kind.QUESTION_ANCHOR, self._asker + questions[0], position)]
         return [(Kind.QUESTION_ANCHOR, self._asker + each, position) for each in questions]
 
@@ -180,21 +187,21 @@ class Anchors:
             return None
         return xxh3_64_digest(self._history(position) + shapes, self._seed)
 
-    def _messages(self, position: int) -> list[bytes]:
-        """The last message, and the last reply or else the first question's gist.
+    def _messages(self, position: int) -> tuple[bytes, bytes]:
+        """The last message, and the last reply or else the first question's gist, if there is one.
 
         Either can be edited later, or be as common as "yes", but seldom both.
         """
-        elements, cores = self._prompt.elements, self._cores
-        found = [xxh3_64_digest(cores[position - 1], self._seed)] if position > self.start else []
+        elements, cores, seed = self._prompt.elements, self._cores, self._seed
+        last = xxh3_64_digest(cores[position - 1], seed) if position > self.start else b""
         earlier = range(position - 1, self._first_user - 1, -1)
         for index in earlier:
             if elements[index].role == "assistant" and cores[index]:
-                return [*found, xxh3_64_digest(cores[index], self._seed)]
+                return last, xxh3_64_digest(cores[index], seed)
         for index in earlier[:3]:
             if gist := gist_of(self._prompt, index):
-                return [*found, xxh3_64_digest(gist, self._seed)]
-        return found
+                return last, xxh3_64_digest(gist, seed)
+        return last, b""
 
     def _find_replies(self) -> list[int]:
         elements, replies = self._prompt.elements, []

@@ -26,10 +26,9 @@ _MAX_COPIES = 8192
 _unpack_shelf = msgspec.msgpack.Decoder(list[Signature]).decode
 
 
-def kind_of_app(prompt: Prompt) -> str:
-    """From the tenant, the set of tool names and the opening of the system text."""
-    text = tool_names(prompt) + opening_of(prompt)
-    return "app-" + xxh3_64_hexdigest(text, prompt.analyser.seed)[:12]
+def kind_of_app(prompt: Prompt, tools: bytes) -> str:
+    """From the tenant, its `tool_names` and the opening of the system text."""
+    return "app-" + xxh3_64_hexdigest(tools + opening_of(prompt), prompt.analyser.seed)[:12]
 
 
 def tool_names(prompt: Prompt) -> bytes:
