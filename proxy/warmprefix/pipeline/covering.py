@@ -1,12 +1,11 @@
 """Chooses what covers the pause after a request: which lifetime, and how many pings."""
 
 from collections.abc import Mapping
-from math import inf
 
 import msgspec
 from msgspec.structs import replace
 
-from warmprefix.cache.chain import Chain, Point
+from warmprefix.cache.chain import Point
 from warmprefix.cache.keys import APPLICATION_TTL_S, Count, Write
 from warmprefix.cache.predict.breakpoints import find_breakpoints, has_markers
 from warmprefix.cache.predict.checkpoints import KnownPrefixes
@@ -26,8 +25,12 @@ from warmprefix.pipeline.recall import Recalled, Values
 from warmprefix.pipeline.recognise import Recognised
 from warmprefix.providers.rules import CacheRules
 from warmprefix.record import Lifetime
-from warmprefix.stabilise.draft import Edited
+from warmprefix.stabilise.draft import Edited, Scope
 from warmprefix.stabilise.markers import SHARE_OF_MINIMUM, may_ask_for_long
+
+# By the setting `lifetime`. None leaves it to the application's habit.
+_IS_LONG = {"auto": None, "short": False, "long": True}
+_pack = msgspec.msgpack.encode
 
 
 class Covered(msgspec.Struct, frozen=True, gc=False, kw_only=True):
@@ -49,6 +52,18 @@ class Covered(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     notes: tuple[str, ...]
 
 
+class _Cached(msgspec.Struct, frozen=True, gc=False):
+    """What a request leaves in the provider's cache."""
+
+    end: Point
+    # The client's own breakpoints, and whether one of them has the short lifetime.
+    own: Mapping[Point, float]
+    has_short: bool
+    # It gets markers from the proxy, or none.
+    is_ours: bool
+    reach: Reach
+
+
 def choose_cover(
     request: Request,
     recalled: Recalled,
@@ -59,90 +74,77 @@ def choose_cover(
 ) -> Covered | None:
     """None if nothing of it can be cached, or if the provider leaves nothing to choose."""
     scope, policy, chain, now = recognised.scope, request.policy, prefixes.chain, request.call.now
-    rules = scope.rules
-    has_two_lifetimes = bool(rules.marker) and may_ask_for_long(
-        DIALECTS[request.call.dialect], rules
-    )
-    could_be_cached = (
-        prefixes.ratio.tokens_in(chain.weight) >= SHARE_OF_MINIMUM * rules.minimum_tokens
-    )
-    if not (has_two_lifetimes or (rules.read_renews and could_be_cached)):
+    rules, tokens = scope.rules, prefixes.ratio.tokens_in(chain.weight)
+    has_two = bool(rules.marker) and may_ask_for_long(DIALECTS[request.call.dialect], rules)
+    may_be_pinged = rules.read_renews and tokens >= SHARE_OF_MINIMUM * rules.minimum_tokens
+    if not (has_two or may_be_pinged) or not (cached := _cached(request, scope, edited, prefixes)):
         return None
-    is_marked = rules.matching == "breakpoint" and has_markers(request.prompt)
-    own = find_breakpoints(chain, chain.prompt, rules) if is_marked else {}
-    if (end := _cached_end(recognised, edited, chain, own)) is None:
-        return None
-    is_ours = scope.may_mark and not own
-    # A long marker may not follow a short one.
-    has_short = min(own.values(), default=inf) < rules.long_lifetime_s
-    assured = {at: its_s for at, its_s in own.items() if has_short and its_s > rules.lifetime_s}
-    total = prefixes.tokens_at(end)
-    reach = reach_of(total, prefixes, rules, now, written=not is_ours, assured=assured)
-    arrival = _arrival(reach, recognised, now)
-    habit, lessons = recalled.habit, list[Write | Count]()
-    is_cached = reach.total >= max(rules.minimum_tokens, 1)
-    if is_cached:
+    arrival, habit = _arrival(cached.reach, recognised, now), recalled.habit
+    lessons: list[Write | Count] = []
+    if is_long_enough := cached.reach.total >= max(rules.minimum_tokens, 1):
         habit, lessons = _taught(request, habit, arrival, recognised, values)
 
-    may_choose = has_two_lifetimes and (
-        _may_lengthen(request, recognised) if has_short else scope.may_mark
-    )
-    is_long: bool | None = (
-        has_two_lifetimes and bool(own) and own[max(own)] >= rules.long_lifetime_s
-    )
-    if may_choose:
-        is_long = {"auto": None, "short": False, "long": True}[policy.lifetime]
+    may_choose = has_two and (_may_lengthen(request, scope) if cached.has_short else scope.may_mark)
+    is_long = _IS_LONG[policy.lifetime] if may_choose else has_two and _asks_for_long(cached, rules)
 
     def best(kept: bool | None, *, pings: bool) -> Cover:
         """While a conversation is cached it keeps its lifetime, since a change may rewrite it."""
         return habit.cover(
-            reach.total,
+            cached.reach.total,
             rules,
             is_long=kept if is_long is None else is_long,
-            pings=pings and is_cached and rules.read_renews,
-            is_optional=is_ours and not rules.implicit_breakpoint,
+            pings=pings and is_long_enough and rules.read_renews,
+            is_optional=cached.is_ours and not rules.implicit_breakpoint,
         )
 
     kept = _long_if_cached(recognised, prefixes, now) if may_choose else None
-    cover, wished, why_not = best(kept, pings=False), None, None
-    if policy.keeps_warm:
-        if not (why_not := _why_not_pinged(request, recognised)):
-            cover = best(kept, pings=True)
-    elif habit.rows:
+    why_not = _why_not_pinged(request, recognised) if policy.keeps_warm else None
+    cover, wished = best(kept, pings=policy.keeps_warm and not why_not), None
+    if habit.rows and not policy.keeps_warm:
         wished = best(_long_if_pinged(arrival, rules, kept), pings=True)
         if not any(wished.pings) or why_never_pinged(request.call, request.prompt, rules):
             wished = None
     if may_choose and kept is None and cover.is_long != habit.is_long:
         habit = replace(habit, is_long=cover.is_long)
     if habit is not recalled.habit:
-        lessons.append(
-            Write(request.keys.habit.habit, msgspec.msgpack.encode(habit), APPLICATION_TTL_S)
-        )
-    lifetime = (
-        _whose_lifetime(cover, own, rules, may_choose=may_choose) if has_two_lifetimes else None
-    )
+        lessons.append(Write(request.keys.habit.habit, _pack(habit), APPLICATION_TTL_S))
+    lifetime = _whose_lifetime(cover, cached.own, rules, may_choose=may_choose) if has_two else None
     return Covered(
         arrival=arrival,
-        tail_tokens=prefixes.ratio.tokens_in(chain.weight - end.weight),
+        tail_tokens=prefixes.ratio.tokens_in(chain.weight - cached.end.weight),
         habit=habit,
         lessons=lessons,
         cover=cover,
         wished=wished,
         displaces_long=any(cover.pings) and not cover.is_long and best(None, pings=False).is_long,
         lifetime=lifetime,
-        lengthens=lifetime == "long" and has_short,
+        lengthens=lifetime == "long" and cached.has_short,
         notes=(f"not kept warm: {why_not}",) if why_not else (),
     )
 
 
-def _cached_end(
-    recognised: Recognised, edited: Edited, chain: Chain, own: Mapping[Point, float]
-) -> Point | None:
-    """Where what will be cached ends. `own` are the client's breakpoints."""
-    scope, rules = recognised.scope, recognised.scope.rules
+def _cached(
+    request: Request, scope: Scope, edited: Edited, prefixes: KnownPrefixes
+) -> _Cached | None:
+    rules, chain = scope.rules, prefixes.chain
+    is_marked = rules.matching == "breakpoint" and has_markers(request.prompt)
+    own = find_breakpoints(chain, chain.prompt, rules) if is_marked else {}
     if scope.may_mark or rules.matching != "breakpoint" or rules.implicit_breakpoint:
-        return min(edited.stable_ends(chain), default=chain.end)
-    return max(own, default=None)
+        end = min(edited.stable_ends(chain), default=chain.end)
+    elif own:
+        end = max(own)
+    else:
+        return None
+    # A long marker may not follow a short one.
+    has_short = bool(own) and min(own.values()) < rules.long_lifetime_s
+    assured = {at: s for at, s in own.items() if s > rules.lifetime_s} if has_short else {}
+    is_ours, total, now = scope.may_mark and not own, prefixes.tokens_at(end), request.call.now
+    reach = reach_of(total, prefixes, rules, now, written=not is_ours, assured=assured)
+    return _Cached(end, own, has_short, is_ours, reach)
+
+
+def _asks_for_long(cached: _Cached, rules: CacheRules) -> bool:
+    return bool(cached.own) and cached.own[max(cached.own)] >= rules.long_lifetime_s
 
 
 def _arrival(reach: Reach, recognised: Recognised, now: float) -> Arrival:
@@ -152,8 +154,7 @@ def _arrival(reach: Reach, recognised: Recognised, now: float) -> Arrival:
     return Arrival(reach)
 
 
-def _may_lengthen(request: Request, recognised: Recognised) -> bool:
-    scope = recognised.scope
+def _may_lengthen(request: Request, scope: Scope) -> bool:
     return (
         request.policy.lengthens_markers
         and request.model is not None

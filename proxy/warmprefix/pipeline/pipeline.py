@@ -61,7 +61,8 @@ def run_stages(call: Call, policy: Policy, tenants: Tenants, may_edit: bool) -> 
 
     request = read_as_its_app()
     workspace = request.workspace
-    values, names = (yield request.wanted), list[Write]()
+    values = yield request.wanted
+    names: list[Write] = []
     if request.enquiry:
         app, names = workspace.applications.settle(request.enquiry, values, call.now)
         if app != request.app:

@@ -13,9 +13,12 @@ from warmprefix.prompt.copying import STEP_BYTES
 from warmprefix.prompt.element import Element
 from warmprefix.prompt.memo import Memo
 from warmprefix.prompt.outline import MAX_OUTLINE_BYTES, Outline, build_outline, lines_to_outline
-from warmprefix.prompt.segment import hash_item, hash_tool, text_cuts
+from warmprefix.prompt.segment import Hashed, hash_item, hash_tool, text_cuts
 from warmprefix.prompt.splice import Json
 from warmprefix.settings.sections import NonceRule, SectionRule
+
+# What CPython spends on an element besides twice its packed size.
+_ELEMENT_OVERHEAD_BYTES = 800
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +41,7 @@ class Analyser:
         salt = self.memo_seed ^ len(place)
         known = self.memo.recent.get
         return [
-            known(key := xxh3_64_intdigest(raw, salt)) or self._analyse(key, raw, place)
+            known(key := xxh3_64_intdigest(raw, salt)) or self._recall(key, raw, place)
             for raw in raws
         ]
 
@@ -61,7 +64,8 @@ class Analyser:
                     item, self.rules, self.nonces, self.seed, keeps_labels=self.keeps_labels
                 )
             element.packed_outline = Raw(msgspec.msgpack.encode(element.outline))
-            self.memo.charge(4 * len(element.packed_outline))
+            element.size += (size := 4 * len(element.packed_outline))
+            self.memo.charge(size)
         return element.outline
 
     def cuts(self, element: Element, raw: Json, place: Place) -> list[tuple[bytes, int]]:
@@ -70,38 +74,45 @@ class Analyser:
             self.memo.charge(130 * len(element.cuts))
         return element.cuts
 
-    def _analyse(self, key: int, raw: Json, place: Place) -> Element:
-        element = self.memo.revive(key)
-        if element is None:
-            item = None if place == "tools" else self.item(raw, place)
-            if item is None:
-                hashed = hash_tool(tool := spelling.decode(raw), self.seed, self.grammar)
-                is_outside_prefix = tool.get("defer_loading") is True
-                unrepeatable = self.grammar.why_tool_is_unrepeatable(tool)
-            else:
-                hashed, is_outside_prefix = hash_item(item, self.seed), item.is_cleared
-                unrepeatable = item.unrepeatable
-            segment = hashed.segment
-            spelled = segment.digest[::-1] if segment.is_string else segment.digest
-            if segment.blanks:
-                spelled = xxh3_64_digest(spelled + " ".join(segment.blanks).encode())
-            element = Element(
-                segment,
-                segment.role,
-                segment.weight,
-                segment.digest,
-                segment.core,
-                spelled,
-                Raw(msgspec.msgpack.encode(segment)),
-                hashed.block_ends,
-                hashed.markers,
-                hashed.echo,
-                is_outside_prefix,
-                unrepeatable,
-                lines_to_outline(item) if item and item.role in ("system", "user") else 0,
-            )
-            if item is not None and len(raw) > STEP_BYTES:
-                # Or it would be decoded a second time.
-                element.cuts = text_cuts(item, self.seed)
+    def _recall(self, key: int, raw: Json, place: Place) -> Element:
+        element = self.memo.revive(key) or self._analyse(raw, place)
         self.memo.keep(key, element)
         return element
+
+    def _analyse(self, raw: Json, place: Place) -> Element:
+        if place == "tools":
+            tool = spelling.decode(raw)
+            element = _element_of(hash_tool(tool, self.seed, self.grammar))
+            element.is_outside_prefix = tool.get("defer_loading") is True
+            element.unrepeatable = self.grammar.why_tool_is_unrepeatable(tool)
+            return element
+        item = self.item(raw, place)
+        element = _element_of(hash_item(item, self.seed))
+        element.is_outside_prefix, element.unrepeatable = item.is_cleared, item.unrepeatable
+        if item.role in ("system", "user"):
+            element.outline_lines = lines_to_outline(item)
+        if len(raw) > STEP_BYTES:
+            # Or it would be decoded a second time.
+            element.cuts = text_cuts(item, self.seed)
+        return element
+
+
+def _element_of(hashed: Hashed) -> Element:
+    segment = hashed.segment
+    spelled = segment.digest[::-1] if segment.is_string else segment.digest
+    if segment.blanks:
+        spelled = xxh3_64_digest(spelled + " ".join(segment.blanks).encode())
+    packed = msgspec.msgpack.encode(segment)
+    return Element(
+        segment,
+        segment.role,
+        segment.weight,
+        segment.digest,
+        segment.core,
+        spelled,
+        Raw(packed),
+        hashed.block_ends,
+        hashed.markers,
+        _ELEMENT_OVERHEAD_BYTES + 2 * len(packed),
+        hashed.echo,
+    )

@@ -9,9 +9,6 @@ from warmprefix.prompt.blocks import Role
 from warmprefix.prompt.outline import Outline
 from warmprefix.prompt.segment import Segment
 
-# What CPython spends on an element besides twice its packed size.
-_ELEMENT_OVERHEAD_BYTES = 800
-
 
 class Element(msgspec.Struct, gc=False):
     """A segment, with its commonest fields at hand and its details worked out on demand."""
@@ -26,6 +23,8 @@ class Element(msgspec.Struct, gc=False):
     packed: Raw
     block_ends: tuple[tuple[bytes, int], ...]
     markers: tuple[tuple[int, str], ...]
+    # About what it takes in memory.
+    size: int
     # Of a reply: the digest of its text, by which it is known when it is sent back.
     echo: bytes = b""
     # A tool that is loaded on demand, or a message that is cleared after its turn.
@@ -40,11 +39,6 @@ class Element(msgspec.Struct, gc=False):
     titled_parts: list[tuple[str, int]] | None = None
     quoted: list[bytes] | None = None
     openings: tuple[bytes, bytes, bytes] | None = None
-
-    @property
-    def size(self) -> int:
-        """About what it takes in memory."""
-        return _ELEMENT_OVERHEAD_BYTES + 2 * len(self.packed) + 4 * len(self.packed_outline or b"")
 
 
 class Columns(msgspec.Struct, frozen=True, gc=False):

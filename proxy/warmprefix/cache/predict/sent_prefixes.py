@@ -93,17 +93,10 @@ class SentPrefixes(msgspec.Struct, frozen=True, gc=False):
         positions = TokenPositions.of(
             self.chain, self.points, self.known, self.rules, self.ratio, reply, estimate
         )
-        # Anthropic's clock starts with the request.
-        warm_at = self.sent_at if self.rules.marker == "cache_control" else now
-        last_breakpoint = max(self.breakpoints) if self.breakpoints else None
-        cached = reply.cached_tokens or 0
-        through = 0 if reply.cache_write_tokens is None else cached + reply.cache_write_tokens
-
-        checkpoints, holder = {}, self.holder
+        checkpoints, end = {}, self.chain.end
         held = {} if self.in_turn is None else held_in_turn(self.matches, self.sent_at)
         for point in self.points:
-            old = self.known.get(point.digest)
-            is_end = point == self.chain.end
+            old, is_end = self.known.get(point.digest), point == end
             if old is None:
                 new = Checkpoint(0, False, self.conversation, now)
             elif not is_end and self._is_up_to_date(old, now):
@@ -115,23 +108,38 @@ class SentPrefixes(msgspec.Struct, frozen=True, gc=False):
                 new.tokens, new.is_exact = positions.position(point), is_end and positions.is_exact
             if is_end:
                 self._describe_reply(new, reply)
-            elif 0 < through <= positions.total and point == last_breakpoint:
-                new.tokens, new.is_exact = through, True
-            lifetime = self._lifetime(point, new.tokens)
-            if self.rules.matching == "breakpoint" and reply.cached_tokens is not None:
-                lifetime = self._corrected(point, new.tokens, lifetime, cached)
-            if lifetime:
-                new.warm_at, new.lifetime, new.served_by = warm_at, lifetime, reply.served_by
-                new.pinged_from = 0
-                new.is_passed_over = bool(self.breakpoints) and point not in self.breakpoints
-                if holder is not None:
-                    new.holders = new.holders_with(holder, warm_at)
-                if self.in_turn is not None:
-                    whole = {r: it for r, it in (new.in_turn or {}).items() if it[0] == WHOLE}
-                    new.in_turn = held | whole | {self.in_turn: (WHOLE, warm_at)}
+            elif reply.cache_write_tokens is not None and self.breakpoints:
+                through = (reply.cached_tokens or 0) + reply.cache_write_tokens
+                if 0 < through <= positions.total and point == max(self.breakpoints):
+                    new.tokens, new.is_exact = through, True
+            self._warm(new, point, reply, now, held)
             if is_end or old is None or self._is_worth_rewriting(old, new):
                 checkpoints[point.digest] = new
         return checkpoints, self._judged(positions.ratio, reply)
+
+    def _warm(
+        self,
+        new: Checkpoint,
+        point: Point,
+        reply: Reply,
+        now: float,
+        held: dict[int, tuple[int, float]],
+    ) -> None:
+        """Notes from when, for how long and where this request leaves it cached, if it does."""
+        lifetime = self._lifetime(point, new.tokens)
+        if self.rules.matching == "breakpoint" and reply.cached_tokens is not None:
+            lifetime = self._corrected(point, new.tokens, lifetime, reply.cached_tokens)
+        if not lifetime:
+            return
+        # Anthropic's clock starts with the request.
+        new.warm_at = self.sent_at if self.rules.marker == "cache_control" else now
+        new.lifetime, new.served_by, new.pinged_from = lifetime, reply.served_by, 0
+        new.is_passed_over = bool(self.breakpoints) and point not in self.breakpoints
+        if (holder := self.holder) is not None:
+            new.holders = new.holders_with(holder, new.warm_at)
+        if self.in_turn is not None:
+            whole = {r: it for r, it in (new.in_turn or {}).items() if it[0] == WHOLE}
+            new.in_turn = held | whole | {self.in_turn: (WHOLE, new.warm_at)}
 
     def _corrected(self, point: Point, tokens: int, lifetime: float, cached: int) -> float:
         """The reported read overrules the predicted one, at points without a marker."""

@@ -48,8 +48,9 @@ def read_item(message: Any) -> Item:
     if found and has_more and (marker := marker_of(message)) is not None:
         found[-1].marker = marker
     label = f"{message['role']} {message.get('name') or ''}"
-    names = _TEXT_KEYS if role == "assistant" and has_more else ()
-    blanks = tuple(name for name in names if message.get(name) == "")
+    blanks: tuple[str, ...] = ()
+    if role == "assistant" and has_more and "" in message.values():
+        blanks = tuple(name for name in _TEXT_KEYS if message.get(name) == "")
     return Item(role, found, ("content",), isinstance(content, str), label, blanks)
 
 
