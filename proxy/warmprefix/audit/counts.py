@@ -109,6 +109,7 @@ class Counts:
 
 
 def _record(request: Entry, reply: Reply, upstream: Upstream, time: float, name: str) -> Record:
+    release = request.headers.get("x-warmprefix-release") or request.release
     return Record(
         id=printable(request.id or name),
         time=iso_time(time),
@@ -116,7 +117,7 @@ def _record(request: Entry, reply: Reply, upstream: Upstream, time: float, name:
         model=request.model and printable(request.model),
         dialect=request.dialect,
         app=request.app and printable(request.app),
-        release=(it := request.headers.get("x-warmprefix-release")) and printable(it),
+        release=release and printable(release),
         tenant=printable(request.tenant or ""),
         profile=upstream.profile,
         mode="off",
