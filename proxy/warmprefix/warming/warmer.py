@@ -51,6 +51,8 @@ class Warmer:
         self._is_draining = self._has_read_budget = False
         self._timer: asyncio.Task[None] | None = None
         self._open_pings: set[asyncio.Task[None]] = set()
+        # Whether the latest reload, if any, still lets a prompt be pinged.
+        self._is_covered: Callable[[Held], bool] = lambda _: True
 
     @property
     def budget_left(self) -> float | None:
@@ -71,7 +73,8 @@ class Warmer:
             labels = held.quote.labels
             return policies.of(upstreams[labels.upstream], "observe", labels.app).keeps_warm
 
-        self.shelf.clear(is_covered)
+        self._is_covered = is_covered
+        self.shelf.clear(keeps=is_covered)
         self._start_timer()
 
     def _start_timer(self) -> None:
@@ -153,8 +156,10 @@ class Warmer:
         usual, worst = quote.usual_usd(), quote.worst_usd()
         if usual is None or worst is None:
             plan.record.notes.append(f"not kept warm: {_NO_PRICE}")
+        elif self._is_covered(held := Held(idle, repeater, quote, usual, worst, idle.since)):
+            self.shelf.put(held)
         else:
-            self.shelf.put(Held(idle, repeater, quote, usual, worst, idle.since))
+            plan.record.notes.append("not kept warm: a reload has turned its pings off")
 
     async def _run(self) -> None:
         while True:
