@@ -6,11 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-import msgspec
-
 from warmprefix.alerts.told import Told
 from warmprefix.alerts.trend import NO_TRAFFIC, Trend, read_traffic, read_trends, usual_for
-from warmprefix.record import Record
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.buckets import DAY, HOUR, QUARTER, floor
 from warmprefix.store.ledger.protocol import Paging, Row, Selection
@@ -103,12 +100,13 @@ async def _described(ledger: Ledger, news: News, until: int) -> News:
     cause = news.finding["cause"] if isinstance(news, Fall) else None
     selection = Selection(news.since, until, {"app": news.app})
     page = await ledger.records(selection, Paging(_SAMPLED_RECORDS), cause)
-    # Unlike msgspec, json reads a label with half an emoji.
-    records = [msgspec.convert(json.loads(item), Record) for item in page.items]
+    # Not as a `Record`, which refuses a later version's words and a label with half an emoji.
+    records = [json.loads(item) for item in page.items]
     if isinstance(news, Recovery):
-        healed = (it.change.cause if it.change and it.change.healed else None for it in records)
+        changes = (it.get("change") or {} for it in records)
+        healed = (it["cause"] if it.get("healed") else None for it in changes)
         news = replace(news, mended=_commonest(healed))
-    return replace(news, release=_commonest(it.release for it in records))
+    return replace(news, release=_commonest(it.get("release") for it in records))
 
 
 def _commonest(values: Iterable[str | None]) -> str | None:
