@@ -7,6 +7,11 @@ from warmprefix.store.ledger.protocol import Row
 
 Document = dict[str, Any]
 MAX_ITEMS = 100
+# The columns that `answered` needs.
+OUTCOMES = ("requests", "errors", "replays", "failed_replays")
+# Something has stopped once its application has sent this many requests without it, and this many
+# times as many as used to pass between two of its own. They come in clumps, hence ten.
+_LEAST_REQUESTS_WITHOUT, _USUAL_GAPS = 20, 10
 
 
 def whole(value: float | None) -> int | None:
@@ -16,6 +21,17 @@ def whole(value: float | None) -> int | None:
 def counted(value: float | None) -> int:
     """For a number of requests, where none is truly zero."""
     return round(value or 0)
+
+
+def answered(row: Row) -> int:
+    """The requests that the upstream answered. A failure or a replay says nothing of the cache."""
+    requests, errors, replays, both = (counted(row.get(name)) for name in OUTCOMES)
+    return requests - errors - replays + both
+
+
+def goes_on(requests_since: float, usual_gap: float) -> bool:
+    """Of a finding or a release, by its application's requests since it was last seen."""
+    return requests_since < max(_LEAST_REQUESTS_WITHOUT, _USUAL_GAPS * usual_gap)
 
 
 def usd(value: float | None) -> float | None:

@@ -13,7 +13,7 @@ import msgspec
 
 from warmprefix.measures import traffic
 from warmprefix.record import Record
-from warmprefix.reports.figures import grouped
+from warmprefix.reports.figures import OUTCOMES, answered, goes_on, grouped
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.buckets import DAY, STEPS, floor
 from warmprefix.store.ledger.protocol import ALL_TIME, Page, Paging, Row, Selection, SumQuery
@@ -24,14 +24,10 @@ KEY = ("kind", "cause", "app", "section")
 Key = tuple[str, ...]
 Window = tuple[int, int]
 
-# It has stopped once its application has sent this many requests without it, and this many times
-# as many as used to pass from one occurrence to the next. Occurrences come in clumps, hence ten.
-_MIN_CLEAN_REQUESTS, _USUAL_GAPS = 20, 10
 _MAX_EXAMPLES = 3
 # What is looked for is mostly among the first few records, and each may be in a block of its own.
 _PAGES = (4, 28, 68)
 _END_OF_TIME = floor(ALL_TIME.until, DAY)
-_OUTCOMES = ("requests", "errors", "replays", "failed_replays")
 
 
 class Sighting(NamedTuple):
@@ -66,17 +62,11 @@ class _Series:
         if rows := self.seen.get(edge.key):
             time = edge.pick(row["time"] for row in rows)
             outside = (it for it in self.sent_by(edge.key) if edge.pick((it["time"], time)) != time)
-            edge.beyond += sum(map(_answered, outside))
+            edge.beyond += sum(map(answered, outside))
             edge.window = max(time, edge.window[0]), min(time + self.step, edge.window[1])
 
     def sent_by(self, key: Key) -> list[Row]:
         return self.sent.get((key[KEY.index("app")],), [])
-
-
-def _answered(row: Row) -> float:
-    """A failure or a replay says nothing of the cache."""
-    requests, errors, replays, both = (row.get(name) or 0 for name in _OUTCOMES)
-    return requests - errors - replays + both
 
 
 class Sightings:
@@ -121,11 +111,10 @@ class Sightings:
                 series[edge.window].narrow(edge)
         for key, (first, last) in pairs.items():
             since = last.beyond + await self._clean_at_end(key, last.window)
-            meanwhile = sum(map(_answered, self._days.sent_by(key))) - first.beyond - since
+            meanwhile = sum(map(answered, self._days.sent_by(key))) - first.beyond - since
             occurrences = sum(row["requests"] for row in self._days.seen[key])
             gap = meanwhile / occurrences if occurrences > 1 else 0
-            is_live = since < max(_MIN_CLEAN_REQUESTS, _USUAL_GAPS * gap)
-            self.found[key] = Sighting(first.window, last.window, round(since), is_live)
+            self.found[key] = Sighting(first.window, last.window, round(since), goes_on(since, gap))
 
     async def examples(self, key: Key) -> list[Record]:
         """The latest, and one from when it began. A capped ledger may have let them go."""
@@ -144,7 +133,7 @@ class Sightings:
         async for record in self._records(key, window):
             if _shows(record, key):
                 break
-            clean += _answered(traffic(record))
+            clean += answered(traffic(record))
         return clean
 
     async def _records(
@@ -167,7 +156,7 @@ class Sightings:
         selection = Selection(*window, self._selection.labels)
         return (
             SumQuery(CAUSES, selection, ("requests",), KEY, step),
-            SumQuery(TRAFFIC, selection, _OUTCOMES, ("app",), step),
+            SumQuery(TRAFFIC, selection, OUTCOMES, ("app",), step),
         )
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from warmprefix.record import iso_time
 from warmprefix.reports.coverage import COVERAGE_COLUMNS, coverage, telling
-from warmprefix.reports.figures import Document, added, counted, grouped, usd, whole
+from warmprefix.reports.figures import Document, added, answered, counted, grouped, usd, whole
 from warmprefix.reports.summary import reuse_of, series_step
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.buckets import MINUTE, finest_step, floor
@@ -14,7 +14,7 @@ from warmprefix.store.ledger.protocol import Row, Selection, SumQuery
 from warmprefix.store.ledger.rollups import GAPS, REPORTED, TRAFFIC
 
 _MAX_BARS, _MAX_APPS = 50, 50
-_COLUMNS = (*COVERAGE_COLUMNS, *REPORTED, "replays", "cost_usd", "lost_usd")
+_COLUMNS = (*COVERAGE_COLUMNS, *REPORTED, "replays", "failed_replays", "cost_usd", "lost_usd")
 # Less than this is the ordinary swing from one period to the next.
 _NOTABLE_RISE, _NOTABLE_USD = 1.25, 0.01
 
@@ -73,8 +73,7 @@ async def _rows(ledger: Ledger, selection: Selection, step: int) -> list[Row]:
 
 def _figures(rows: list[Row]) -> Document:
     totals = added(rows, _COLUMNS)
-    replies = counted(totals["requests"]) - counted(totals["errors"]) - counted(totals["replays"])
-    covered = coverage(totals, replies, [gap for row in rows for gap in row["gaps"]])
+    covered = coverage(totals, answered(totals), [gap for row in rows for gap in row["gaps"]])
     totals = telling(totals, covered)
     return {
         "requests": counted(totals["requests"]),

@@ -5,7 +5,16 @@ import math
 from warmprefix.measures import AMOUNTS, TOKENS
 from warmprefix.record import iso_time
 from warmprefix.reports.coverage import coverage, is_thin, telling, unpriced_reasons
-from warmprefix.reports.figures import Document, added, counted, grouped, share, usd, whole
+from warmprefix.reports.figures import (
+    Document,
+    added,
+    answered,
+    counted,
+    grouped,
+    share,
+    usd,
+    whole,
+)
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.buckets import DAY, HOUR, MINUTE, QUARTER, finest_step, floor
 from warmprefix.store.ledger.protocol import Row, Selection, SumQuery
@@ -46,7 +55,7 @@ async def summary(ledger: Ledger, selection: Selection, now: float) -> Document:
     is_empty = not points and await ledger.oldest() is None
     replies = added(upstreams, _REPLIES)
     cut_short = sum(counted(row["requests"]) for row in failures if row["status"].startswith("2"))
-    covered = coverage(totals | replies, _from_upstream(replies) + cut_short, gaps)
+    covered = coverage(totals | replies, answered(replies) + cut_short, gaps)
     totals = telling(totals, covered)
     return {
         "since": iso_time(selection.since),
@@ -164,13 +173,7 @@ def _unreported(rows: list[Row]) -> Document:
 
 def _silence(row: Row) -> Document:
     silent = counted(row["unreported"])
-    return {"requests": silent, "share": share(silent, _from_upstream(row))}
-
-
-def _from_upstream(row: Row) -> int:
-    """The replies that succeeded, and were no replays."""
-    requests, errors, _, replays, failed_replays = (counted(row[it]) for it in _REPLIES)
-    return requests - replays - (errors - failed_replays)
+    return {"requests": silent, "share": share(silent, answered(row))}
 
 
 def _reporting_advice(profile: str) -> str:

@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-from warmprefix.reports.figures import grouped
+from warmprefix.reports.figures import goes_on, grouped
 from warmprefix.store.ledger.protocol import Row, Selection
 from warmprefix.store.ledger.values import OTHER
 
-# A release has ended once its application has sent this many requests without it, and this many
-# times as many as used to pass between two of its own. A canary's are far apart.
-_MIN_REQUESTS_WITHOUT, _USUAL_GAPS = 20, 10
 # What is this many times as frequent counts as new. While a deploy rolls, conversations cross
 # between releases, and so the old one shows a little of the new one's fault.
 _MUCH_MORE = 10
@@ -85,5 +82,4 @@ class Timeline:
         first, last = self.first(name), self.last(name)
         meanwhile = requests_in([row for row in self._rows if first <= row["time"] <= last])
         since = requests_in([row for row in self._rows if row["time"] > last])
-        gap = meanwhile / requests_in(self._of[name])
-        return since < max(_MIN_REQUESTS_WITHOUT, _USUAL_GAPS * gap)
+        return goes_on(since, meanwhile / requests_in(self._of[name]))
