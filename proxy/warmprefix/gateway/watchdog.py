@@ -45,9 +45,13 @@ class Watchdog:
         period_s = min(shortest_s / _SWEEPS_PER_TIMEOUT, _LONGEST_SWEEP_S)
         while True:
             await asyncio.sleep(period_s)
-            for exchange in self._open:
-                self._check(exchange)
-                exchange.quiet_s += period_s
+            self._sweep(period_s)
+
+    def _sweep(self, period_s: float) -> None:
+        """In `run`, the loop's variable would keep the last request alive after its end."""
+        for exchange in self._open:
+            self._check(exchange)
+            exchange.quiet_s += period_s
 
     async def cut(self) -> None:
         """End the open requests, and wait until each has handed in its record."""
