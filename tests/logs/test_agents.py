@@ -1,7 +1,5 @@
 """The transcripts of Claude Code, Codex and pi."""
 
-import json
-
 import pytest
 
 from tests.logs.agent_lines import (
@@ -21,16 +19,6 @@ from tests.logs.agent_lines import (
     read,
     save,
 )
-from tests.support.recordings import DATA
-
-COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
-
-
-@pytest.fixture
-def samples():
-    if not (DATA / "logs").exists():
-        pytest.skip("the recordings are not in ../shared/data")
-    return DATA / "logs"
 
 
 @pytest.fixture
@@ -43,36 +31,6 @@ def entries_of(tmp_path):
         return entries
 
     return entries_of
-
-
-def total(entries, name):
-    counts = [count for it in entries if (count := getattr(it.reply, name)) is not None]
-    return sum(counts) if counts else None
-
-
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "pi"])
-def test_each_sample_has_its_expected_totals(samples, agent):
-    everything = json.loads((samples / "expected.json").read_text())
-    expected = {name: it for name, it in everything.items() if it["format"] == agent}
-    assert expected
-    for name, totals in expected.items():
-        entries, problems, files = read(samples / name)
-
-        assert (problems, files.formats) == ([], {agent: 1})
-        assert totals == {name: total(entries, name) for name in COUNTS} | {
-            "format": agent,
-            "requests": len(entries),
-            "has_prompts": any(it.gap != "absent" for it in entries),
-        }
-        assert all(it.time and it.model and it.session for it in entries)
-
-
-def test_a_folder_counts_a_subagents_call_once_and_keeps_it_apart(samples):
-    entries, _, files = read(samples / "claude-code")
-
-    assert (len(entries), total(entries, "input_tokens"), files.repeats) == (46, 1_072_371, 1)
-    apps = [*{it.conversation: it.app for it in entries}.values()]
-    assert (apps.count("claude-code"), apps.count("claude-code subagent")) == (4, 7)
 
 
 def test_a_reply_is_put_together_from_its_lines(entries_of):

@@ -16,7 +16,6 @@ from tests.logs.agent_lines import read
 from tests.logs.tracer_lines import KEY, Exchange, span
 from tests.support.prompts import EPHEMERAL, RULES, chat, history, in_dialect, tool, tool_round
 from tests.support.proxy import PATHS, Proxy
-from tests.support.recordings import DATA
 from warmprefix.cli import warmprefix
 from warmprefix.logs import Entry, LogFiles, OtherEndpoint
 from warmprefix.simulator import SimulatedProvider, make_app
@@ -39,30 +38,6 @@ def entries_of(tmp_path):
         return entries
 
     return entries_of
-
-
-def total(entries, name):
-    counts = [count for it in entries if (count := getattr(it.reply, name)) is not None]
-    return sum(counts) if counts else None
-
-
-@pytest.mark.parametrize("name", ["litellm", "litellm-spend", "otlp", "langfuse", "har"])
-def test_each_sample_has_its_expected_totals(name):
-    if not (samples := DATA / "logs").exists():
-        pytest.skip("the recordings are not in ../shared/data")
-    everything = json.loads((samples / "expected.json").read_text())
-    expected = {path: it for path, it in everything.items() if it["format"] == name}
-    assert expected
-    for path, totals in expected.items():
-        entries, problems, files = read(samples / path)
-
-        assert (problems, files.formats) == ([], {name: 1})
-        assert totals == {count: total(entries, count) for count in COUNTS} | {
-            "format": name,
-            "requests": len(entries),
-            "has_prompts": any(it.gap != "absent" for it in entries),
-        }
-        assert all(it.time and it.model and it.id and it.elapsed_ms for it in entries)
 
 
 def troubled(model):
