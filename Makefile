@@ -10,6 +10,9 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--custom-compile-command 'make lock'
 
+# uv compiles nothing as it installs, so each import must keep its bytecode for the next process.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help audit serve demo test test-all fuzz soak bench docs lint format lock
 
 help: ## List these targets
@@ -67,9 +70,15 @@ $(VENV)/pip.installed:
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >&2
 	@touch $@
 
+# uv is ten times as quick with so many packages, but only pip knows of a mirror in pip's settings.
+$(VENV)/dev.installed: WITH_UV = sed -n '/^uv==/,/[^\\]$$/p' $< >$(VENV)/uv.lock \
+	&& $(INSTALL) -r $(VENV)/uv.lock >&2 \
+	&& $(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps $(LOCKED) >&2 ||
+LOCKED = --require-hashes -r $< -r requirements/build.lock
+
 $(VENV)/%.installed: requirements/%.lock requirements/build.lock pyproject.toml $(VENV)/pip.installed
 	@echo "Installing $< into $(VENV)" >&2
-	@$(INSTALL) --require-hashes -r $< -r requirements/build.lock >&2
+	@$(WITH_UV) $(INSTALL) $(LOCKED) >&2
 	@$(INSTALL) --no-build-isolation --editable . >&2
 	@$(BIN)/python -m compileall -q proxy >&2
 	@touch $@
