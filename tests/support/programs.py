@@ -7,7 +7,10 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache as once
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +26,8 @@ CHECKPOINT_FILES = ("config.json", "model.safetensors", "tokenizer.json", "token
 
 # The running test, if it lacks the mark `programs`.
 unmarked_test = None
+# A second apt-get would fail, not wait.
+_apt_in_use = threading.Lock()
 
 
 class FetchError(Exception):
@@ -72,8 +77,9 @@ class Program:
     def _from_apt(self, cache):
         if not shutil.which("apt-get") or os.geteuid() != 0:
             raise FetchError("apt-get is absent or needs root")
-        _run("apt-get", "update")
-        _run("apt-get", "install", "--yes", "--no-install-recommends", *self.apt)
+        with _apt_in_use:
+            _update_apt()
+            _run("apt-get", "install", "--yes", "--no-install-recommends", *self.apt)
 
 
 class Unpacked(Program):
@@ -90,7 +96,8 @@ class Unpacked(Program):
         if not shutil.which("apt-get"):
             raise FetchError("apt-get is absent")
         if os.geteuid() == 0:
-            _run("apt-get", "update")
+            with _apt_in_use:
+                _update_apt()
         self._prefix(cache).mkdir(parents=True, exist_ok=True)
         reason = "no Debian package holds it"
         for package in self.apt:
@@ -192,18 +199,36 @@ def require(name, cache=CACHE):
 
 
 def fetch_missing(needs, cache=CACHE):
+    """What only Debian has is fetched beside the rest. Each of the two goes in order."""
     cache.mkdir(exist_ok=True)
-    for need in needs:
-        if need.find(cache):
-            continue
-        print(f"Fetching {need.name}", file=sys.stderr)
-        note = _failure_note(need, cache)
-        note.unlink(missing_ok=True)
-        try:
-            need.fetch(cache)
-        except FetchError as error:
-            note.write_text(str(error))
-            print(f"Could not fetch {need.name}: {error}", file=sys.stderr)
+    missing = [need for need in needs if not need.find(cache)]
+    debian = [need for need in missing if isinstance(need, Program) and not need.conda]
+    beside = ThreadPoolExecutor(max_workers=1)
+    try:
+        fetches = [beside.submit(_fetch, need, cache) for need in debian]
+        for need in missing:
+            if need not in debian:
+                _fetch(need, cache)
+        for fetch in fetches:
+            fetch.result()
+    finally:
+        beside.shutdown(cancel_futures=True)
+
+
+def _fetch(need, cache):
+    sys.stderr.write(f"Fetching {need.name}\n")
+    note = _failure_note(need, cache)
+    note.unlink(missing_ok=True)
+    try:
+        need.fetch(cache)
+    except FetchError as error:
+        note.write_text(str(error))
+        sys.stderr.write(f"Could not fetch {need.name}: {error}\n")
+
+
+@once
+def _update_apt():
+    _run("apt-get", "update")
 
 
 def _failure_note(need, cache):
