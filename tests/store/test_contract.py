@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.proxy import until
 from tests.support.skips import needing_programs
 from warmprefix.store.memory import MemoryState
 
@@ -17,7 +18,10 @@ def url(request):
 
 @pytest.fixture
 async def pair(url, redis_state):
-    return [await redis_state(url), await redis_state(url)] if url else [MemoryState()] * 2
+    pair = [await redis_state(url), await redis_state(url)] if url else [MemoryState()] * 2
+    # On a busy machine, a start may stop waiting for Redis.
+    await until(lambda: not any(state.problem for state in pair))
+    return pair
 
 
 async def test_a_write_is_read_here_at_once_and_elsewhere_after_a_flush(pair):
