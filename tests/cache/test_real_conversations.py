@@ -7,7 +7,7 @@ from tests.support.offline import Offline
 async def test_under_one_key_they_stay_apart_raise_no_alarm_and_are_not_edited():
     proxy, seen = Offline(mode="reorder", profile="llamacpp"), {}
     for trajectory, body in recordings.interleaved(recordings.load("trajectories")):
-        record = (await proxy.send(body, after=1)).record
+        record = (await proxy.send(body, dialect="chat", after=1)).record
         assert (record.change, record.edits) == (None, []), trajectory["id"]
         seen.setdefault(trajectory["id"], set()).add((record.conversation, record.session))
     assert {len(names) for names in seen.values()} == {1}

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import lru_cache
 
 _WORDS = [
     "the",
@@ -55,6 +56,7 @@ _WORDS = [
 EPHEMERAL = {"type": "ephemeral"}
 
 
+@lru_cache(maxsize=4096, typed=True)
 def prose(name, words):
     """The same words for the same name, in sentences on one line."""
     rng = random.Random(name)

@@ -44,6 +44,8 @@ async def shared_by_family(mode, clock):
     proxy, shared = Offline(mode=mode, profile="llamacpp"), Counter()
     pairs = recordings.interleaved(recordings.load("trajectories"), "m")
     for second, (trajectory, body) in enumerate(pairs):
-        sent = await proxy.send(with_clock(body, second) if clock else body, after=1)
+        sent = await proxy.send(
+            with_clock(body, second) if clock else body, dialect="chat", after=1
+        )
         shared[recordings.family(trajectory)] += sent.record.shared_tokens
     return shared
