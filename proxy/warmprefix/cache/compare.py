@@ -3,19 +3,27 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, count
-from operator import ne
+from operator import attrgetter, ne
 
 from warmprefix.cache.settings import DOUBTFUL
 from warmprefix.prompt.blocks import Grammar
 from warmprefix.prompt.outline import Outline, table
+from warmprefix.prompt.segment import Segment, total_weight
 from warmprefix.prompt.sketch import Sketch
 
 # Times and ids change at their end, and mostly end their line.
 _SHARE_OF_RESTAMPED_LINE = 0.8
+_digest = attrgetter("digest")
 
 
 def common_length(old: Sequence[object], new: Sequence[object]) -> int:
     return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
+
+
+def common_segments(old: Sequence[Segment], new: Sequence[Segment]) -> int:
+    """How many at the start are the same to the model."""
+    differ = map(ne, map(_digest, old), map(_digest, new))
+    return next(compress(count(), differ), min(len(old), len(new)))
 
 
 def changed_settings(old: Sketch, new: Sketch) -> list[str]:
@@ -43,10 +51,10 @@ def shared_weight(old: Sketch, new: Sketch, grammar: Grammar) -> int:
     settings = changed_settings(old, new)
     if old.model != new.model or any(map(grammar.splits_head, settings)):
         return 0
-    index = common_length([s.digest for s in old.segments], [s.digest for s in new.segments])
+    index = common_segments(old.segments, new.segments)
     if index >= new.head_end and settings:
-        return sum(segment.weight for segment in new.segments[: new.head_end])
-    weight = sum(segment.weight for segment in new.segments[:index])
+        return total_weight(new.segments[: new.head_end])
+    weight = total_weight(new.segments[:index])
     before, after = old.outlines.get(index), new.outlines.get(index)
     if before and after and old.segments[index].role == new.segments[index].role:
         segment = new.segments[index]

@@ -18,6 +18,7 @@ from warmprefix.pipeline.aliases import is_laid_out_alike
 from warmprefix.pipeline.read import Request
 from warmprefix.pipeline.recall import Recalled
 from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.segment import total_weight
 from warmprefix.prompt.sketch import Sketch, sketch_of, unpack_sketch
 from warmprefix.record import Cause, Mode
 
@@ -159,7 +160,7 @@ def _learn_sections(
     if is_partial:
         findings = [replace(each, is_partial=True) for each in findings]
     if requests is not None:
-        history = 0 if within_turn is None else sum(segment.weight for segment in new.history)
+        history = 0 if within_turn is None else total_weight(new.history)
         whole_blocks = request.model_rules.matching == "breakpoint"
         learned.observe_all(units, requests, history, within_turn, whole_blocks=whole_blocks)
     volatile, outlined = tuple(unit.key for unit in units), {*new.outlines, *old.outlines}

@@ -4,6 +4,7 @@ import string
 from array import array
 from collections.abc import Iterable
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -26,6 +27,7 @@ _CHEAP_BYTES = (string.ascii_letters + " ").encode() + bytes(range(128, 256))
 MAX_HISTORY_LINES = 128
 # Longer JSON and text in the history are hashed as they are, and not looked into.
 MAX_INSPECTED_BYTES = 32 * 1024
+_weight = attrgetter("weight")
 
 
 class Segment(msgspec.Struct, array_like=True, frozen=True, gc=False, omit_defaults=True):
@@ -92,6 +94,10 @@ def weigh(text: bytes) -> int:
     if len(text) <= STEP_BYTES:
         return len(text) + len(text.translate(None, _CHEAP_BYTES)) * 3 // 2
     return len(text) + sum(len(step.translate(None, _CHEAP_BYTES)) for step in steps(text)) * 3 // 2
+
+
+def total_weight(segments: Iterable[Segment]) -> int:
+    return sum(map(_weight, segments))
 
 
 def hash_lines(lines: Iterable[bytes | memoryview], seed: int) -> bytes:

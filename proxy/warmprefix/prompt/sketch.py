@@ -4,7 +4,7 @@ import msgspec
 
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import Outline
-from warmprefix.prompt.segment import Segment
+from warmprefix.prompt.segment import Segment, total_weight
 
 # Raised whenever the same request comes to have other settings or other elements.
 EDITION = 1
@@ -33,7 +33,7 @@ class Sketch(msgspec.Struct, array_like=True):
 
     @property
     def weight(self) -> int:
-        return sum(segment.weight for segment in self.segments)
+        return total_weight(self.segments)
 
 
 unpack_sketch = msgspec.msgpack.Decoder(Sketch).decode

@@ -9,6 +9,7 @@ from warmprefix.cache.diagnose.finding import TEXT_CAUSES, TOOL_CAUSES, Finding,
 from warmprefix.cache.diagnose.first_difference import first_finding
 from warmprefix.cache.recognise.predecessor import Predecessor
 from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.segment import total_weight
 from warmprefix.prompt.sketch import Sketch
 from warmprefix.providers.rules import CacheRules
 
@@ -71,7 +72,7 @@ def _weight_behind(old: Sketch, new: Sketch, finding: Finding) -> int:
     outline = new.outlines[finding.at]
     rest = outline.weight_of(finding.line or 0, len(outline.lines)) if outline else 0
     later = (*new.segments[finding.at + 1 : new.head_end], *old.history)
-    return rest + sum(segment.weight for segment in later)
+    return rest + total_weight(later)
 
 
 def differences(
@@ -84,7 +85,7 @@ def differences(
             return
         lost = old.weight - shared_weight(old, new, prompt.grammar)
         if finding.cause == "reserialized" and isinstance(finding.at, int):
-            lost = sum(segment.weight for segment in old.segments[finding.at :])
+            lost = total_weight(old.segments[finding.at :])
         yield finding, old, lost
         for further in further_in_system(old, new, finding):
             yield further, old, min(lost, _weight_behind(old, new, further))

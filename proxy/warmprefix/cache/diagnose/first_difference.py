@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from warmprefix.cache.compare import common_length
+from warmprefix.cache.compare import common_length, common_segments
 from warmprefix.cache.diagnose.finding import (
     Finding,
     first_changed_line,
@@ -22,7 +22,7 @@ from warmprefix.providers.rules import CacheRules
 
 def _tools_finding(old: Sketch, new: Sketch, prompt: Prompt) -> Finding | None:
     before, after = old.tools, new.tools
-    index = common_length([tool.digest for tool in before], [tool.digest for tool in after])
+    index = common_segments(before, after)
     if index == len(before) == len(after):
         return None
     if index == min(len(before), len(after)):
@@ -47,7 +47,7 @@ def _system_outlines(sketch: Sketch) -> list[Outline | None]:
 
 def _system_finding(old: Sketch, new: Sketch, prompt: Prompt) -> Finding | None:
     before, after = old.system, new.system
-    place = common_length([s.digest for s in before], [s.digest for s in after])
+    place = common_segments(before, after)
     reshaped = (n for n in range(place) if is_reshaped(before[n], after[n], prompt.grammar))
     place = next(reshaped, place)
     if place == len(before) == len(after):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from warmprefix.cache.compare import common_length
+from warmprefix.cache.compare import common_length, common_segments
 from warmprefix.cache.diagnose.finding import (
     Finding,
     first_changed_line,
@@ -106,7 +106,8 @@ def history_finding(
     old: Sketch, new: Sketch, prompt: Prompt, end: int, rules: CacheRules
 ) -> Finding | None:
     """The heads are equal, and `end` is where the old history should stop in the new prompt."""
-    pairs = enumerate(zip(old.segments, new.segments, strict=False))
+    same = common_length(old.segments, new.segments)
+    pairs = enumerate(zip(old.segments[same:], new.segments[same:], strict=False), same)
     index = next((n for n, pair in pairs if not is_spelled_alike(*pair, prompt.grammar, rules)), -1)
     if index < 0:
         return None
@@ -126,7 +127,7 @@ def history_in_head(
 
     That is a transcript that grew, or a system message that stays with the newest turn.
     """
-    index = common_length([s.digest for s in old.segments], [s.digest for s in new.segments])
+    index = common_segments(old.segments, new.segments)
     if index >= old.head_end:
         return None
     end = predecessor.position

@@ -14,7 +14,14 @@ from warmprefix.prompt import masks
 from warmprefix.prompt.large import first_lines
 from warmprefix.prompt.model import Prompt
 from warmprefix.prompt.outline import table
-from warmprefix.prompt.segment import MAX_HISTORY_LINES, Segment, hash_lines, text_of, weigh
+from warmprefix.prompt.segment import (
+    MAX_HISTORY_LINES,
+    Segment,
+    hash_lines,
+    text_of,
+    total_weight,
+    weigh,
+)
 from warmprefix.prompt.sketch import Sketch
 from warmprefix.providers.rules import CacheRules
 
@@ -41,7 +48,7 @@ def _passing(old: Sketch, prompt: Prompt, index: int, end: int) -> list[set[int]
     """The lines of each text that went from behind a question or stood alone, if that is all."""
     turn = list(takewhile(lambda segment: segment.role != "assistant", old.segments[index:]))
     loop = old.segments[index + len(turn) :]
-    if any(each.role == "user" for each in loop) or sum(s.weight for s in loop) > _MAX_LOOP_WEIGHT:
+    if any(each.role == "user" for each in loop) or total_weight(loop) > _MAX_LOOP_WEIGHT:
         return None
     texts, place, is_cut = [], index, False
     for was in turn:
@@ -109,7 +116,7 @@ def passing_finding(
     index, newest = span.start, _newest_turn(new.segments)
     if not (texts := _passing(old, prompt, index, span.stop)) or newest.start < span.stop:
         return None
-    gone = old.weight - sum(segment.weight for segment in new.segments[: span.stop])
+    gone = old.weight - total_weight(new.segments[: span.stop])
     text = text_of(prompt.item(newest[-1]))
     is_plain = len(newest) == 1 and not any(mark in text for mark in (b"\n", b": ", b"<", b"["))
     before, after = old.segments[index], new.segments[index]

@@ -8,6 +8,7 @@ from warmprefix.cache.diagnose.finding import Finding
 from warmprefix.cache.diagnose.first_difference import head_finding
 from warmprefix.cache.diagnose.retrieval import retrieved_lines
 from warmprefix.prompt.model import Prompt
+from warmprefix.prompt.segment import total_weight
 from warmprefix.prompt.sketch import Sketch
 from warmprefix.providers.rules import CacheRules
 
@@ -71,8 +72,8 @@ def _weight_behind(sketch: Sketch, finding: Finding) -> int:
     assert isinstance(finding.at, int)
     outline = sketch.outlines.get(finding.at) if finding.at < sketch.head_end else None
     if outline is None or finding.line is None:
-        return sum(segment.weight for segment in sketch.segments[finding.at : sketch.head_end])
-    later = sum(segment.weight for segment in sketch.segments[finding.at + 1 : sketch.head_end])
+        return total_weight(sketch.segments[finding.at : sketch.head_end])
+    later = total_weight(sketch.segments[finding.at + 1 : sketch.head_end])
     if finding.cause in _SELF_EVIDENT:
         later += outline.tails.get(finding.line, 0)
     return later + outline.weight_of(finding.line + 1, len(outline.lines))
@@ -124,5 +125,5 @@ def weight_lost(
             return 0
     if rules.matching == "breakpoint":
         lost += _weight_from_marker(prompt, finding)
-    unshared = (1 - system_likeness(old, new)) * sum(segment.weight for segment in new.system)
+    unshared = (1 - system_likeness(old, new)) * total_weight(new.system)
     return lost if lost - unshared >= _MIN_LOST_WEIGHT else 0

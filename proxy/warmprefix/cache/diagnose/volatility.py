@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from warmprefix.cache.diagnose.retrieval import Region, is_pinned, retrieved_regions
 from warmprefix.prompt.outline import MAX_LABELLED_LINES, Outline, Section, table
+from warmprefix.prompt.segment import total_weight
 from warmprefix.prompt.sketch import Sketch
 
 # A section this light moves whole, for the sake of its label. A heavier one must be mostly change.
@@ -172,7 +173,7 @@ def _texts(own: Sketch, other: Sketch, *, with_preamble: bool) -> list[tuple[int
     shapes = {shape for outline in theirs for shape in table(outline.shapes)}
     clockless = {shape for outline in theirs for shape in table(outline.clockless)}
     keys = {section.key for outline in theirs for section in outline.sections}
-    system_weight = sum(segment.weight for segment in own.system)
+    system_weight = total_weight(own.system)
     question = max((i for i in own.outlines if own.segments[i].role == "user"), default=None)
     texts = []
     for index, outline in outlines(own).items():
@@ -230,7 +231,7 @@ def _units(sketch: Sketch, texts: list[tuple[int, _Text]]) -> Volatility:
     looks = 0
     for index, text in texts:
         outline, covered_to = text.outline, 0
-        later = sum(s.weight for s in sketch.segments[index + 1 : sketch.head_end])
+        later = total_weight(sketch.segments[index + 1 : sketch.head_end])
         lines = sorted(text.changed.difference(outline.nonces, _declared_to_move(outline)))
         for line in lines:
             if line < covered_to:

@@ -8,6 +8,7 @@ from warmprefix.cache.predict.checkpoints import Known
 from warmprefix.cache.predict.prediction import Match
 from warmprefix.cache.predict.token_ratio import TokenRatio
 from warmprefix.cache.recognise.predecessor import Predecessor
+from warmprefix.prompt.segment import total_weight
 from warmprefix.prompt.sketch import sketch_of
 from warmprefix.providers.rules import CacheRules
 
@@ -37,6 +38,6 @@ def inherited_match(
     if not predecessor.is_latest:
         # The snapshot is a successor's, which kept all this warm but was never counted here.
         length = old.head_end + predecessor.turn.length
-        total += ratio.tokens_in(sum(segment.weight for segment in old.segments[length:]))
+        total += ratio.tokens_in(total_weight(old.segments[length:]))
         end = replace(end, warm_at=end.warm_at and max(end.warm_at, predecessor.snapshot.time))
     return [Match(ratio.position(weight, old.weight, total), weight, end, None)] if weight else []

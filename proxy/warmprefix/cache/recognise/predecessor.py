@@ -19,7 +19,7 @@ from warmprefix.cache.recognise.snapshot import Snapshot, unpack_snapshot
 from warmprefix.cache.recognise.transcript import has_grown
 from warmprefix.cache.recognise.turn import Turn, unpack_turn
 from warmprefix.prompt.model import PREAMBLE_ROLES, Prompt
-from warmprefix.prompt.segment import Segment, text_of
+from warmprefix.prompt.segment import Segment, text_of, total_weight
 from warmprefix.prompt.sketch import Sketch, sketch_of, unpack_sketch
 from warmprefix.prompt.summaries import mentions_summary, summarises_a_conversation
 
@@ -95,6 +95,8 @@ class Predecessor:
         new = [element.segment for element in prompt.elements[start : self.position]]
         if len(old) != len(new):
             return start
+        if old == new:
+            return start + len(new)
         spelled, reordered = {segment.digest for segment in old}, range(0)
         for place, (was, now) in enumerate(zip(old, new, strict=True)):
             if was.digest == now.digest or place in reordered:
@@ -196,7 +198,7 @@ def _is_other_job(old: Sketch, new: Sketch) -> bool:
         t.name for t in new.tools
     }:
         return False
-    small, large = sorted(sum(s.weight for s in x.segments[: x.head_end]) for x in (old, new))
+    small, large = sorted(total_weight(x.segments[: x.head_end]) for x in (old, new))
     # A system message that comes or goes, such as a memory, is a change in the same job.
     return bool(old.tools) != bool(new.tools) or 0 < 2 * small < large
 
