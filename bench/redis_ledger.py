@@ -11,7 +11,7 @@ from collections import Counter
 
 from bench.ledger import BATCH, DAYS, made_up
 from tests.support.redis import Server, cluster
-from warmprefix.reports import finding, listings
+from warmprefix.reports import listings, lookup
 from warmprefix.reports.causes import causes
 from warmprefix.reports.summary import summary
 from warmprefix.settings import Settings
@@ -99,9 +99,9 @@ async def reading(url, shards):
         "filters": lambda: listings.filters(ledger, month),
         "requests": lambda: ledger.records(month, page),
         "conversations": lambda: ledger.conversations(month, page),
-        "a request by its id": lambda: finding.requests(ledger, {"id": last.id}, now),
-        "a session": lambda: finding.requests(ledger, {"session": last.session}, now),
-        "an unknown id": lambda: finding.requests(ledger, {"id": "Absent."}, now),
+        "a request by its id": lambda: lookup.requests(ledger, {"id": last.id}, now),
+        "a session": lambda: lookup.requests(ledger, {"session": last.session}, now),
+        "an unknown id": lambda: lookup.requests(ledger, {"id": "Absent."}, now),
         "a cause that nothing has": lambda: ledger.records(month, page, "compaction"),
     }.items():
         print(f"{shards} shards, 30 days, {name}: {await timed(ask)}")

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 from warmprefix.dashboard import access
 from warmprefix.dashboard.outcomes import RefusedError, posted_outcome
 from warmprefix.dashboard.setup import setup
-from warmprefix.reports import finding, listings
+from warmprefix.reports import listings, lookup
 from warmprefix.reports.calibration import calibration
 from warmprefix.reports.causes import causes
 from warmprefix.reports.conversation import conversation
@@ -166,7 +166,7 @@ class _Api:
         return await causes(self._ledger, await self._selection(request), paging_of(request.query))
 
     async def requests(self, request: web.Request) -> Document:
-        return await finding.requests(self._ledger, request.query, self._clock())
+        return await lookup.requests(self._ledger, request.query, self._clock())
 
     async def conversations(self, request: web.Request) -> Document:
         selection, paging = await self._selection(request), paging_of(request.query)
