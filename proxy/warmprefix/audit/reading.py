@@ -60,21 +60,17 @@ class Audit:
         """Those with a gap must come after the others, in time order, as `LogFiles` gives them."""
         dry_run = prompts.dry_run(self._settings, self._prices)
         for has_prompts, group in groupby(entries, lambda entry: entry.gap is None):
-            if not has_prompts:
+            if has_prompts:
+                async for answered in dry_run.answers(in_time_order(map(_labelled, group))):
+                    await self._take(answered)
+            else:
                 for entry in group:
                     await self._take_counts(entry)
-                continue
-            for entry in in_time_order(map(_labelled, group)):
-                for answered in dry_run.advance(entry):
-                    await self._take(answered)
-                await dry_run.send(entry)
-        for answered in dry_run.finish():
-            await self._take(answered)
         self.seen.out_of_order = dry_run.out_of_order
         await self._ledger.flush()
 
     async def _take_counts(self, entry: Entry) -> None:
-        is_wanted = self._is_wanted(entry.time)
+        is_wanted = self._note_time(entry.time)
         estimates = self.estimates if is_wanted else Estimates()
         record = self._counts.record(entry, entry.time or self._now, estimates)
         if is_wanted:
@@ -86,7 +82,7 @@ class Audit:
         entry = request.entry
         if request.plans[prompts.AS_SENT].stages is None:
             await self._take_counts(replace(entry, gap="partial", conversation=None, session=None))
-        elif self._is_wanted(entry.time):
+        elif self._note_time(entry.time):
             self.seen.with_prompt += 1
             record = request.record(prompts.AS_SENT)
             record.status = record.status or 200
@@ -95,7 +91,8 @@ class Audit:
             prompts.estimate(request, self.estimates)
             await self._keep(record)
 
-    def _is_wanted(self, time: float | None) -> bool:
+    def _note_time(self, time: float | None) -> bool:
+        """Counts a request, and says whether it is in the window."""
         seen = self.seen
         self.judged += 1
         if time is None:

@@ -1,7 +1,7 @@
 """Runs recorded requests through the real pipeline, once for each mode, on the file's clock."""
 
 import heapq
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, get_args
 
@@ -101,8 +101,6 @@ class Answered:
 
 
 class DryRun:
-    """For each entry, drain `advance` and then `send` it. At the end, drain `finish`."""
-
     def __init__(
         self,
         settings: Settings,
@@ -128,6 +126,15 @@ class DryRun:
         self._latest_time = 0.0
         self.untimed = 0
         self.out_of_order = 0
+
+    async def answers(self, entries: Iterable[Entry]) -> AsyncIterator[Answered]:
+        """Sends the entries in the order given, and yields each once its reply has ended."""
+        for entry in entries:
+            for request in self.advance(entry):
+                yield request
+            await self.send(entry)
+        for request in self.finish():
+            yield request
 
     def advance(self, entry: Entry) -> Iterator[Answered]:
         """Move the clock on to an entry, and yield the requests that are answered by then."""
@@ -187,26 +194,30 @@ class DryRun:
         while self._open and (self._open[0].due <= now or self._open_bytes > _MAX_OPEN_BYTES):
             request = heapq.heappop(self._open)
             self._now = max(self._now, min(request.due, now))
-            has_ended = request.due == request.ends
-            for lane, plan in request.plans.items():
-                self._state.lane = lane
-                if has_ended:
-                    self._finish(
-                        plan, request.entry, self._answer(request.entry, lane, request.plans)
-                    )
-                else:
-                    plan.began(self._now)
-            if has_ended:
-                self._open_bytes -= len(request.entry.body) + _OPEN_OVERHEAD_BYTES
+            if request.due == request.ends:
+                self._end_reply(request)
                 yield request
             else:
-                heapq.heappush(self._open, replace(request, due=request.ends))
+                self._begin_reply(request)
 
-    def _finish(self, plan: Plan, entry: Entry, reply: Reply) -> None:
+    def _begin_reply(self, request: Answered) -> None:
+        for lane, plan in request.plans.items():
+            self._state.lane = lane
+            plan.began(self._now)
+        heapq.heappush(self._open, replace(request, due=request.ends))
+
+    def _end_reply(self, request: Answered) -> None:
+        entry = request.entry
+        for lane, plan in request.plans.items():
+            self._state.lane = lane
+            reply = self._answer(entry, lane, request.plans)
+            plan.finish(self._outcome(entry, reply), self._prices)
+        self._open_bytes -= len(entry.body) + _OPEN_OVERHEAD_BYTES
+
+    def _outcome(self, entry: Entry, reply: Reply) -> Outcome:
         # A count without its text would be remembered as an empty reply.
         if not (reply.text or reply.finish_reason):
             reply.billed_output_tokens = reply.billed_output_tokens or reply.output_tokens
             reply.output_tokens = None
         times = entry.first_delta_ms, entry.elapsed_ms
-        outcome = Outcome(reply, self._now, entry.status or 200, entry.error, *times)
-        plan.finish(outcome, self._prices)
+        return Outcome(reply, self._now, entry.status or 200, entry.error, *times)

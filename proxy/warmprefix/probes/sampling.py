@@ -46,14 +46,10 @@ class Sampler:
     async def choose(self, files: RequestFiles, *, skip_unchanged: bool) -> list[Sample]:
         """An even draw from the changed requests, then from the others if there is room."""
         dry_run = DryRun(self._target.settings, [_LANE])
-        for entry in in_time_order(self._usable(files)):
-            for request in dry_run.advance(entry):
-                self._offer(request)
-            await dry_run.send(entry)
+        async for request in dry_run.answers(in_time_order(self._usable(files))):
+            self._offer(request)
             # Lets Ctrl-C in.
             await asyncio.sleep(0)
-        for request in dry_run.finish():
-            self._offer(request)
         chosen = self._kept[True] + ([] if skip_unchanged else self._kept[False])
         return sorted(chosen[: self._size], key=lambda sample: sample.number)
 

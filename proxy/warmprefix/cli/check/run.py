@@ -44,19 +44,14 @@ class Run:
         self.sound: list[Entry] = []
 
     async def run(self) -> None:
-        dry_run = self._dry_run
-        for entry in in_time_order(self._entries()):
-            for answered in dry_run.advance(entry):
-                self._take(answered)
-            await dry_run.send(entry)
+        async for answered in self._dry_run.answers(in_time_order(self._entries())):
+            self._take(answered)
             self._terminal.progress(self.tally.requests)
             if self._terminal.is_closed and not self._gate.flag:
                 return
-        for answered in dry_run.finish():
-            self._take(answered)
         self._warn_of_gaps()
         if self._report and self.tally.requests:
-            self._report.summarise(self.tally, dry_run.untimed)
+            self._report.summarise(self.tally, self._dry_run.untimed)
 
     def _entries(self) -> Iterator[Entry]:
         for item in self._files:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from warmprefix.cache.diagnose.finding import TOOL_CAUSES
 from warmprefix.dry_run.gate.baseline import Application, Clock, Part
 from warmprefix.dry_run.gate.matching import TraitCounts, questions_of
-from warmprefix.dry_run.runner import Answered, DryRun, Lane
+from warmprefix.dry_run.runner import DryRun, Lane
 from warmprefix.logs import Entry, Origin
 from warmprefix.measures import changes_of, stakes
 from warmprefix.pipeline.stages import Stages
@@ -111,7 +111,7 @@ def _locate(change: Change, prompt: Prompt) -> tuple[Part, float | None]:
 
 async def measure(settings: Settings, entries: Sequence[Entry]) -> dict[str, Measured]:
     """Takes the conversations one by one, in an order that only their questions decide."""
-    settings = settings.model_copy(update={"secret": None})
+    settings = settings.but(secret=None)
     conversations: defaultdict[str, list[Entry]] = defaultdict(list)
     ranks: dict[str, tuple[list[bytes], bytes]] = {}
     async for entry, stages, _ in _replay(settings, entries):
@@ -131,19 +131,10 @@ async def measure(settings: Settings, entries: Sequence[Entry]) -> dict[str, Mea
 async def _replay(
     settings: Settings, entries: Iterable[Entry]
 ) -> AsyncIterator[tuple[Entry, Stages, Record]]:
-    async for request in _answers(DryRun(settings, [_LANE]), entries):
+    steady = (_steadied(entry, number * _GAP_S) for number, entry in enumerate(entries, 1))
+    async for request in DryRun(settings, [_LANE]).answers(steady):
         if stages := request.plans[_LANE].stages:
             yield request.entry, stages, request.record(_LANE)
-
-
-async def _answers(dry_run: DryRun, entries: Iterable[Entry]) -> AsyncIterator[Answered]:
-    for number, recorded in enumerate(entries, 1):
-        entry = _steadied(recorded, number * _GAP_S)
-        for request in dry_run.advance(entry):
-            yield request
-        await dry_run.send(entry)
-    for request in dry_run.finish():
-        yield request
 
 
 def _steadied(entry: Entry, time: float) -> Entry:
