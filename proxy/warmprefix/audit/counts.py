@@ -5,7 +5,7 @@ from itertools import count
 from xxhash import xxh3_64_hexdigest
 
 from warmprefix.advice import SHORTFALL_ADVICE
-from warmprefix.audit.covers import Application
+from warmprefix.audit.covers import Application, Turn
 from warmprefix.audit.estimates import Estimates
 from warmprefix.audit.inference import Earlier, Finding, Histories, explain, left_by
 from warmprefix.cache.predict.lifetime import Reach, can_lengthen
@@ -100,11 +100,9 @@ class Counts:
             record.lifetime, record.lifetime_tokens = "client", gained
         key = record.upstream, request.tenant, request.app, request.model, request.dialect
         app = self._apps.get(key) or self._apps.setdefault(key, Application(rules))
-        left.pauses, by_lifetime, by_pings = app.after(
-            *(reach, earlier.pauses if earlier else None, pause_s, left.time, cached),
-            is_long=left.is_long,
-            after_tool=reply.tool_calls > 0,
-        )
+        before = earlier.pauses if earlier else None
+        turn = Turn(reach, left.time, cached, left.is_long, reply.tool_calls > 0, before, pause_s)
+        left.pauses, by_lifetime, by_pings = app.after(turn)
         return by_lifetime, by_pings
 
 

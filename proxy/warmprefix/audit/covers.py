@@ -3,8 +3,6 @@
 The policy is the proxy's own, and sees only the past.
 """
 
-from operator import add
-
 import msgspec
 
 from warmprefix.cache.predict.checkpoints import Pause
@@ -13,7 +11,6 @@ from warmprefix.cache.predict.lifetime import (
     Arrival,
     Reach,
     can_lengthen,
-    covered_s,
     lifetime_of,
     ping_price_of,
 )
@@ -27,57 +24,70 @@ class Pauses(msgspec.Struct, frozen=True, gc=False):
     pinged: Pause
 
 
+class Turn(msgspec.Struct, frozen=True, gc=False):
+    """One request, as far as its counts show it."""
+
+    reach: Reach
+    time: float
+    cached: int
+    # Its client asked for the long lifetime.
+    is_long: bool
+    # Its reply called a tool.
+    after_tool: bool
+    # The pause that it ends, if any, and how long that lasted.
+    before: Pauses | None
+    pause_s: float
+
+
 class Application:
     def __init__(self, rules: CacheRules) -> None:
         self._rules, self._habit, self._counts = rules, Habit(), Counts()
 
-    def after(
-        self,
-        reach: Reach,
-        before: Pauses | None,
-        pause_s: float,
-        now: float,
-        cached: int,
-        *,
-        is_long: bool,
-        after_tool: bool,
-    ) -> tuple[Pauses, float, float]:
-        """Also what each feature saved on this request, in tokens at the plain price."""
-        rules, total = self._rules, reach.total
-        arrival = Arrival(reach, before.pinged if before else None, pause_s)
+    def after(self, turn: Turn) -> tuple[Pauses, float, float]:
+        """The pause that begins, and what the longer lifetime and pings each saved on this
+        request, in tokens at the plain price.
+        """
+        rules, before = self._rules, turn.before
+        arrival = Arrival(turn.reach, before.pinged if before else None, turn.pause_s)
         # Only a late request changes what is best, so the counters can wait for one.
         counts = self._counts if arrival.is_late(rules) or before is None else None
-        habit, more = learned(self._habit, arrival, counts, rules, now)
+        self._habit, arrived = learned(self._habit, arrival, counts, rules, turn.time)
 
-        # A client that asks for the long lifetime already, or cannot, has nothing to gain from it.
-        kept: bool | None = is_long
-        if can_lengthen(rules, is_long):
-            is_warm = before and pause_s <= covered_s(lifetime_of(rules, before.longer.is_long), 0)
-            kept = before.longer.is_long if before and is_warm else None
-        longer = habit.cover(total, rules, is_long=kept, pings=False, is_optional=False)
-        if kept is None and longer.is_long != habit.is_long:
-            habit = msgspec.structs.replace(habit, is_long=longer.is_long)
-        pinged = habit.cover(
-            total, rules, is_long=is_long, pings=rules.read_renews, is_optional=False
+        price, is_long = ping_price_of(rules, turn.reach.total), self._choose_lifetime(turn)
+        longer = Pause(price, turn.after_tool, is_long)
+        pinged = Pause(price, turn.after_tool, turn.is_long, self._choose_pings(turn))
+        began = begun(pinged, *self._lapse(turn))
+        self._counts = Counts(*map(sum, zip(self._counts, arrived, began, strict=True)))
+
+        unused = Pause(0, turn.after_tool, turn.is_long)
+        ended = before or Pauses(unused, unused)
+        by_lifetime = arrival.saving(rules, turn.cached, turn.is_long, ended.longer, longer)
+        by_pings = arrival.saving(rules, turn.cached, turn.is_long, ended.pinged, pinged)
+        return Pauses(longer, pinged), by_lifetime, by_pings
+
+    def _choose_lifetime(self, turn: Turn) -> bool:
+        """Whether it is the long one. A conversation keeps its choice while its cache is warm."""
+        rules, before = self._rules, turn.before
+        if not can_lengthen(rules, turn.is_long):
+            return turn.is_long
+        if before and turn.pause_s <= lifetime_of(rules, before.longer.is_long):
+            return before.longer.is_long
+        habit, total = self._habit, turn.reach.total
+        is_long = habit.cover(total, rules, is_long=None, pings=False, is_optional=False).is_long
+        self._habit = msgspec.structs.replace(habit, is_long=is_long)
+        return is_long
+
+    def _choose_pings(self, turn: Turn) -> int:
+        rules, total = self._rules, turn.reach.total
+        cover = self._habit.cover(
+            total, rules, is_long=turn.is_long, pings=rules.read_renews, is_optional=False
         )
-        price = ping_price_of(rules, total)
-        pauses = Pauses(
-            Pause(price, after_tool, longer.is_long),
-            Pause(price, after_tool, is_long, pinged.pings[after_tool]),
-        )
-        lapsed = 0
-        if before and pause_s > lifetime_of(rules, before.pinged.is_long):
-            lapsed = reach.within(pause_s)
+        return cover.pings[turn.after_tool]
+
+    def _lapse(self, turn: Turn) -> tuple[int, int]:
+        """The tokens that should have expired, and those of them that were read all the same."""
+        if not turn.before or turn.pause_s <= lifetime_of(self._rules, turn.before.pinged.is_long):
+            return 0, 0
+        lapsed = turn.reach.within(turn.pause_s)
         # An opening that others kept warm is no sign of a cache that outlasts its time.
-        outlasted = lapsed if cached >= lapsed else 0
-        more = Counts(*map(add, more, begun(pauses.pinged, lapsed, outlasted)))
-        self._habit, self._counts = habit, Counts(*map(add, self._counts, more))
-
-        unused = Pause(0, after_tool, is_long)
-        by_lifetime = arrival.saving(
-            rules, cached, is_long, before.longer if before else unused, pauses.longer
-        )
-        by_pings = arrival.saving(
-            rules, cached, is_long, before.pinged if before else unused, pauses.pinged
-        )
-        return pauses, by_lifetime, by_pings
+        return lapsed, lapsed if turn.cached >= lapsed else 0

@@ -62,6 +62,7 @@ class Estimates:
             "longer_lifetime": "--lengthen-markers",
             "keep_warm": f"--keep-warm {budget}",
         }
-        upstream = f"--upstream {_USUAL_URLS.get(profile, 'YOUR_BASE_URL')}"
-        chosen = [flag for feature, flag in flags.items() if feature in features]
-        return " ".join(["warmprefix serve", *[upstream] * (profile != "openrouter"), *chosen])
+        words = ["warmprefix serve"]
+        if profile != "openrouter":
+            words.append(f"--upstream {_USUAL_URLS.get(profile, 'YOUR_BASE_URL')}")
+        return " ".join(words + [flag for feature, flag in flags.items() if feature in features])
