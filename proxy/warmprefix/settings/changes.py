@@ -1,6 +1,6 @@
 """Which of a running proxy's settings can change, and which wait for a restart."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
@@ -30,8 +30,8 @@ def taken_on(running: Settings, wanted: Settings) -> Settings:
 
 
 def _kept(old: BaseModel, is_moved: bool) -> dict[str, object]:
-    # An upstream keeps its addresses, so it must not take the profile of others.
-    names: Collection[str] = NEEDS_RESTART | {"profile"} if is_moved else NEEDS_RESTART
+    # A new address waits for a restart, and so must the profile that was written for it.
+    names = NEEDS_RESTART | {"profile"} if is_moved else NEEDS_RESTART
     return {name: getattr(old, name) for name in type(old).model_fields if name in names}
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from warmprefix.settings.names import MAX_SHOWN_CHARS
+from warmprefix.settings.policy import STRICT
 
 TENANT_NAME = re.compile(r"\w[\w.@-]{0,63}")
 _MAX_FILE_BYTES = 64 * 1024
@@ -88,7 +89,7 @@ def checked(text: str, where: str) -> str:
 class Tenant(BaseModel):
     """A `[tenants.NAME]` table."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = STRICT
 
     # The variable that holds its token. Give either this or `token_file`.
     token_env: Variable | None = None

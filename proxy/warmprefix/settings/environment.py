@@ -1,7 +1,7 @@
 """Settings from WARMPREFIX_* variables."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from pydantic import BaseModel
 
@@ -25,28 +25,25 @@ def variable_name(path: tuple[str, ...]) -> str:
     return PREFIX + "_".join(path).upper()
 
 
-def read_environment(
-    environ: Mapping[str, str], warn: Callable[[str], None], tolerated: Container[str] = ()
-) -> dict[tuple[str, ...], str]:
-    """Return values by key path. An empty variable counts as unset; `tolerated` are no mistake."""
-    paths = {
-        variable_name(path).removeprefix(PREFIX): path for path in (CONFIG_KEY, *_paths(Settings))
-    }
-    values = {}
+def read_environment(environ: Mapping[str, str]) -> tuple[dict[tuple[str, ...], str], list[str]]:
+    """Values by key path, and the variables that are no setting. An empty one counts as unset."""
+    values, unknown = {}, []
     for variable, padded in sorted(environ.items(), reverse=True):
         name, value = variable.upper(), padded.strip()
         if not name.startswith(PREFIX) or not value or _is_service_link(name, value):
             continue
-        typed = name.removeprefix(PREFIX)
-        if known := find(typed, paths):
-            values[paths[known]] = value
-        elif variable in tolerated:
-            continue
-        elif meant := nearest(typed, paths, MISSPELLING_SIMILARITY):
-            raise ConfigError(f"{variable}: unknown setting; did you mean {PREFIX}{meant}?")
+        if known := find(name.removeprefix(PREFIX), _PATHS):
+            values[_PATHS[known]] = value
         else:
-            warn(f"{variable} is not a setting, and is ignored")
-    return values
+            unknown.append(variable)
+    return values, unknown
+
+
+def report_unknown(variable: str, warn: Callable[[str], None]) -> None:
+    """Raises ConfigError if it looks like a misspelt setting."""
+    if meant := nearest(variable.upper().removeprefix(PREFIX), _PATHS, MISSPELLING_SIMILARITY):
+        raise ConfigError(f"{variable}: unknown setting; did you mean {PREFIX}{meant}?")
+    warn(f"{variable} is not a setting, and is ignored")
 
 
 def _is_service_link(name: str, value: str) -> bool:
@@ -61,3 +58,7 @@ def _paths(model: type[BaseModel]) -> Iterator[tuple[str, ...]]:
             yield from ((name, *rest) for rest in _paths(table))
         else:
             yield (name,)
+
+
+# By a variable's name without the prefix.
+_PATHS = {"_".join(path).upper(): path for path in (CONFIG_KEY, *_paths(Settings))}

@@ -8,7 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from warmprefix.settings.environment import CONFIG_KEY, read_environment, variable_name
+from warmprefix.settings.environment import (
+    CONFIG_KEY,
+    read_environment,
+    report_unknown,
+    variable_name,
+)
 from warmprefix.settings.errors import ConfigError, KeyMistake, KeyPath, dotted, first_mistake
 from warmprefix.settings.model import Settings
 from warmprefix.settings.spelling import respell
@@ -20,8 +25,8 @@ def flag_name(setting: str) -> str:
 
 
 def config_file(given: str | Path | None, environ: Mapping[str, str] = os.environ) -> str | None:
-    named = read_environment(environ, lambda _: None, tolerated=environ)
-    return str(given) if given else named.get(CONFIG_KEY)
+    variables, _ = read_environment(environ)
+    return str(given) if given else variables.get(CONFIG_KEY)
 
 
 def load_settings(
@@ -32,8 +37,9 @@ def load_settings(
     warn: Callable[[str], None] = warnings.warn,
 ) -> Settings:
     """Raise ConfigError for any mistake. `flags` holds only the options that were given."""
-    named = read_environment(environ, warn, tolerated=environ)
     config = config_file(config, environ)
+    variables, unknown = read_environment(environ)
+    variables.pop(CONFIG_KEY, None)
     # Where each overriding value came from, so that a mistake is told in the user's own terms.
     sources: dict[KeyPath, str] = {}
     try:
@@ -41,9 +47,10 @@ def load_settings(
         if config and not values:
             warn(f"{config} holds no settings")
         secrets = {*_variables_named_in(values), *_variables_named_in(flags or {})}
-        secrets.update(text for path, text in named.items() if path[-1].endswith("_env"))
-        variables = read_environment(environ, warn, tolerated=secrets)
-        variables.pop(CONFIG_KEY, None)
+        secrets.update(text for path, text in variables.items() if path[-1].endswith("_env"))
+        for variable in unknown:
+            if variable not in secrets:
+                report_unknown(variable, warn)
         for path, text in variables.items():
             _put(values, path, text)
             sources[path] = variable_name(path)

@@ -88,8 +88,8 @@ def names_by_id(apps: Mapping[str, App]) -> dict[str, str]:
 
 
 def tables_for(app: str, apps: Mapping[str, App]) -> tuple[str, ...]:
-    """Its own first, then the globs that match: by their plain characters, the most first, and
-    then in the file's order.
+    """The table of its exact name, then the globs that match it. A glob with more plain
+    characters comes first, and equal ones keep the file's order.
     """
     found = (name for name in apps if name == app or fnmatchcase(app, name))
-    return (*sorted(found, key=lambda name: (name != app, -len(_WILDCARD.sub("", name)))),)
+    return tuple(sorted(found, key=lambda name: (name != app, -len(_WILDCARD.sub("", name)))))
