@@ -44,3 +44,5 @@ SHORTFALL_ADVICE: dict[Shortfall, str] = {
     "unexplained": "The provider missed a prefix that it should have had; if that recurs, check "
     "its profile.",
 }
+# For a finding, whose cause may be of either kind.
+ADVICE = {str(name): text for name, text in [*CAUSE_ADVICE.items(), *SHORTFALL_ADVICE.items()]}

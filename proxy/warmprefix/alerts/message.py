@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from urllib.parse import quote, urlencode
 
-from warmprefix.advice import CAUSE_ADVICE, SHORTFALL_ADVICE
+from warmprefix.advice import ADVICE
 from warmprefix.alerts.news import MAX_LISTED, Fall, News, Recovery
 from warmprefix.reports.figures import Document
 from warmprefix.telemetry.metrics import label
@@ -14,7 +14,6 @@ from warmprefix.words import counted
 _MAX_LINK_CHARS = 2000
 # Slack's mentions and links stand between angle brackets.
 _NO_BRACKETS = str.maketrans("<>", "\u2039\u203a")
-_ADVICE = {str(name): text for name, text in [*CAUSE_ADVICE.items(), *SHORTFALL_ADVICE.items()]}
 
 
 def slack_message(news: Sequence[News], dashboard: str) -> Document:
@@ -46,7 +45,7 @@ def _fall(fall: Fall) -> str:
     where = (f" in {_plain(place)}" if place else "") + (f", line {line}" if line else "")
     lines = [
         f"Cache reuse fell from {fall.usual:.0%} to {fall.reuse:.0%} in {_subject(fall)}.",
-        f"Cause: {cause}{where}. {_ADVICE.get(cause, '').replace('`', '')}",
+        f"Cause: {cause}{where}. {ADVICE.get(cause, '').replace('`', '')}",
     ]
     if mode:
         lines.append(f'Or set mode = "{mode}" for this application.')

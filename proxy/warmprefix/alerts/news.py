@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from warmprefix.alerts.told import Told
-from warmprefix.alerts.trend import NO_TRAFFIC, Trend, read_traffic, read_trends, usual_for
+from warmprefix.alerts.trend import NO_TRAFFIC, Traffic, Trend, read_traffic, read_trends, usual_for
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.buckets import DAY, HOUR, QUARTER, floor
 from warmprefix.store.ledger.protocol import Paging, Row, Selection
@@ -70,7 +70,6 @@ async def find_news(ledger: Ledger, told: Told, names: Mapping[str, str], until:
 async def _falls(
     ledger: Ledger, names: Mapping[str, str], suspects: Mapping[str, Trend], until: int
 ) -> list[Fall]:
-    """The usual is that of the last day, or of the week, which outlasts a weekend or a bad day."""
     day_began = floor(until - DAY, QUARTER)
     days = await read_traffic(ledger, names, day_began, until - HOUR)
     weeks = await read_traffic(ledger, names, day_began - 6 * DAY, day_began)
@@ -78,21 +77,26 @@ async def _falls(
     for app, trend in suspects.items():
         await asyncio.sleep(0)
         day, older = days.get(app, NO_TRAFFIC) + trend.earlier, weeks.get(app, NO_TRAFFIC)
-        past = next(filter(trend.has_fallen_from, (day, day + older)), None)
-        if past is None:
-            continue
-        present, finding = trend.present, trend.finding(past)
-        is_by_last_day = day.is_telling and older.is_telling
-        if is_by_last_day:
-            tokens_a_day = sum(trend.stretches, day).tokens
-        else:
-            tokens_a_day = present.tokens * DAY / (until - present.since)
-        if (usd := present.usd_per_token) is not None:
-            usd = max(usd - (past.usd_per_token or 0), 0) * tokens_a_day
-        usual, _ = usual_for(present, past)
-        figures = finding, usd, is_by_last_day
-        falls.append(Fall(*figures, app=app, reuse=present.reuse, usual=usual, since=present.since))
+        if fall := _fall(app, trend, day, older, until):
+            falls.append(fall)
     return falls
+
+
+def _fall(app: str, trend: Trend, day: Traffic, older: Traffic, until: int) -> Fall | None:
+    """The usual is that of the last day, or of the week, which outlasts a weekend or a bad day."""
+    past = next(filter(trend.has_fallen_from, (day, day + older)), None)
+    if past is None:
+        return None
+    present, is_by_last_day = trend.present, day.is_telling and older.is_telling
+    if is_by_last_day:
+        tokens_a_day = sum(trend.stretches, day).tokens
+    else:
+        tokens_a_day = present.tokens * DAY / (until - present.since)
+    if (usd := present.usd_per_token) is not None:
+        usd = max(usd - (past.usd_per_token or 0), 0) * tokens_a_day
+    usual, _ = usual_for(present, past)
+    figures = trend.finding(past), usd, is_by_last_day
+    return Fall(*figures, app=app, reuse=present.reuse, usual=usual, since=present.since)
 
 
 async def _described(ledger: Ledger, news: News, until: int) -> News:

@@ -26,7 +26,9 @@ class Standing(NamedTuple):
 
 
 class Told:
-    """An application's counter is the reuse that it fell from, or minus the time it recovered."""
+    """An application's counter is positive while it has fallen, and then holds the reuse that it
+    fell from. Otherwise it is minus the time of its last recovery.
+    """
 
     def __init__(self, state: CountingState) -> None:
         self._state = state
@@ -40,6 +42,7 @@ class Told:
         if await self._has_post_near(minute):
             return False
         await self._count(b"post %d" % minute, 1)
+        # Again, since the replica of a neighbouring minute may have done the same meanwhile.
         return not await self._has_post_near(minute)
 
     async def standing(self, app: str) -> Standing:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from warmprefix.advice import CAUSE_ADVICE, SHORTFALL_ADVICE
+from warmprefix.advice import ADVICE
 from warmprefix.advice.remedies import remedies
 from warmprefix.measures import costly_change
 from warmprefix.record import Record, iso_time
@@ -17,7 +17,6 @@ from warmprefix.store.ledger.rollups import CAUSES
 _MAX_HEALED = 50
 # Each takes a few reads. A cheaper finding keeps its place in the ranking even if it has stopped.
 _MAX_DEMOTED = 30
-_ADVICE = {str(name): text for name, text in [*CAUSE_ADVICE.items(), *SHORTFALL_ADVICE.items()]}
 
 
 async def causes(ledger: Ledger, selection: Selection, paging: Paging) -> Document:
@@ -96,7 +95,7 @@ def _item(group: list[Row], tokens_name: str, usd_name: str) -> Document:
         tokens_name: whole(totals["tokens"]),
         usd_name: usd(totals["usd"]),
         "fixed_by": fixed_by or None,
-        "advice": _ADVICE.get(first["cause"]),
+        "advice": ADVICE.get(first["cause"]),
     }
 
 
