@@ -92,8 +92,8 @@ class Pinger:
                 break
         return None
 
-    def _lets_go(self, held: Held) -> bool:
-        """Asked at the very moment of sending."""
+    def _confirm(self, held: Held) -> bool:
+        """Asked at the very moment of sending. After its last ping a prompt need not be held."""
         is_wanted = self._is_wanted(held)
         if held.is_on_last_ping:
             self.shelf.remove(held)
@@ -102,7 +102,7 @@ class Pinger:
     async def _send(self, held: Held, body: bytes, reservation: Reservation) -> float | None:
         account, sent_at, started = held.repeater.account(), self.clock(), time.perf_counter()
         try:
-            result = await held.repeater.send(body, partial(self._lets_go, held))
+            result = await held.repeater.send(body, partial(self._confirm, held))
         except asyncio.CancelledError:
             self.emit(_record(held, Result(Reply(), error="shutdown"), sent_at, started))
             raise
