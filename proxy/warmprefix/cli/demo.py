@@ -1,7 +1,6 @@
 """`warmprefix demo`: the real proxy between sample agents and a simulated provider."""
 
 import asyncio
-import signal
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -13,6 +12,7 @@ import aiohttp
 import click
 
 from warmprefix.cli.service import Service, origin
+from warmprefix.cli.signals import on_stop_signals
 from warmprefix.demo.agents import PINGED_UPSTREAM, PROFILES, REPLICAS
 from warmprefix.demo.clock import FastForwardClock
 from warmprefix.demo.provider import DemoProvider
@@ -53,7 +53,9 @@ def demo(admin_port: int) -> None:
 
 
 async def _run(admin_port: int) -> None:
-    _cancel_on_stop_signals()
+    if task := asyncio.current_task():
+        # Cancelling, unlike dying, removes the temporary folder.
+        on_stop_signals(task.cancel)
     async with AsyncExitStack() as running:
         try:
             service, traffic = await running.enter_async_context(staged(admin_port))
@@ -66,15 +68,6 @@ async def _run(admin_port: int) -> None:
             f"  played     {played} requests over {HISTORY_HOURS} hours; more follow until Ctrl-C"
         )
         await traffic.trickle()
-
-
-def _cancel_on_stop_signals() -> None:
-    """Cancelling, unlike dying, removes the temporary folder."""
-    if task := asyncio.current_task():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            # Windows has no such handlers, and there Ctrl-C cancels the task anyway.
-            with suppress(NotImplementedError):
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
 
 
 @asynccontextmanager

@@ -1,14 +1,12 @@
 """Command-line options, made from the settings that carry a `Flag`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, get_origin
 
 import click
 
-from warmprefix.logs import RequestFiles
 from warmprefix.settings import ConfigError, Settings
-from warmprefix.settings.errors import escaped
 from warmprefix.settings.loader import flag_name
 from warmprefix.settings.model import Flag
 from warmprefix.settings.source import SettingsSource
@@ -58,7 +56,7 @@ def _option(name: str, own_help: str | None) -> Callable[[_Command], _Command]:
 
 
 def _load(flags: dict[str, Any], config: str | None) -> Settings:
-    """Leaves their source as the context's object."""
+    """Their `SettingsSource` is left in the context's `obj`, where `serve` finds it to reload."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     try:
         source = click.get_current_context().obj = SettingsSource(given, config)
@@ -69,11 +67,3 @@ def _load(flags: dict[str, Any], config: str | None) -> Settings:
 
 def _warn(message: str) -> None:
     click.echo(f"warmprefix: warning: {message}", err=True)
-
-
-def open_files(paths: Sequence[str], max_request_bytes: int) -> RequestFiles:
-    """A path that is no file is a usage error."""
-    try:
-        return RequestFiles(paths, max_request_bytes)
-    except OSError as error:
-        raise click.UsageError(escaped(f"{error.filename}: {error.strerror}")) from None

@@ -31,7 +31,8 @@ class Reloader:
     @contextmanager
     def watching(self) -> Iterator[None]:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(self._watch())
-        # Windows has no SIGHUP. A handler of the loop's would leave it deadly at shutdown.
+        # Windows has no SIGHUP. The loop's own `add_signal_handler` is no use: when the loop
+        # closes it restores the default, and a SIGHUP would then kill the process.
         hangup = getattr(signal, "SIGHUP", None)
         if hangup:
             signal.signal(hangup, lambda *_: loop.call_soon_threadsafe(self._asked.set))
@@ -44,27 +45,31 @@ class Reloader:
 
     async def _watch(self) -> None:
         source = self._source
-        seen = source.read_stamp
+        stamp = source.read_stamp
         # A pipe can be read only once.
-        has_file = seen is not None and seen.is_regular
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), POLL_S if has_file else None)
-            is_asked = self._asked.is_set()
-            self._asked.clear()
-            if not has_file:
+        if stamp is None or not stamp.is_regular:
+            while await self._is_asked_within(None):
                 log.warning("there is nothing to reload, since no --config names a plain file")
-                continue
+        while True:
+            is_asked = await self._is_asked_within(POLL_S)
             # In a thread, since a mount can hang.
-            before, seen = seen, await asyncio.to_thread(source.stamp)
-            if is_asked or before == seen != source.read_stamp:
+            before, stamp = stamp, await asyncio.to_thread(source.stamp)
+            is_changed, stands_still = stamp != source.read_stamp, stamp == before
+            if is_asked or (is_changed and stands_still):
                 await self._reload()
+
+    async def _is_asked_within(self, seconds: float | None) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._asked.wait(), seconds)
+        is_asked = self._asked.is_set()
+        self._asked.clear()
+        return is_asked
 
     async def _reload(self) -> None:
         service, before = self._service, self._service.settings
         try:
             if (wanted := await asyncio.to_thread(self._source.reload)) is None:
-                return
+                return  # It is still being written, and a later poll finds it.
             service.swap(wanted)
         except ConfigError as error:
             self._has_failed = True

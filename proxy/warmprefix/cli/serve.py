@@ -1,15 +1,15 @@
 """`warmprefix serve`: wires the proxy together and runs it until it is told to stop."""
 
 import asyncio
-import signal
 from collections.abc import Callable
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing
 
 import click
 
 from warmprefix.cli.options import FLAGS, pass_settings
 from warmprefix.cli.reloading import Reloader
 from warmprefix.cli.service import Service, origin
+from warmprefix.cli.signals import on_stop_signals
 from warmprefix.cli.tuning import keep_giving_memory_back, tune_allocator, tune_interpreter
 from warmprefix.dialects.endpoints import is_cloud_origin
 from warmprefix.settings import Settings
@@ -48,8 +48,9 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 
 async def _run(settings: Settings, source: SettingsSource, log: RecordLog) -> None:
-    service = Service(settings, emit=log.emit)
-    stop = _catch_stop_signals(service.hurry)
+    service, stop = Service(settings, emit=log.emit), asyncio.Event()
+    # The first signal lets open requests finish, and the second does not.
+    on_stop_signals(lambda: (service.hurry if stop.is_set() else stop).set())
     service.metrics.track("log_dropped", "Records not logged.", lambda: log.dropped, "counter")
     async with AsyncExitStack() as stack:
         try:
@@ -63,20 +64,6 @@ async def _run(settings: Settings, source: SettingsSource, log: RecordLog) -> No
         await stop.wait()
 
 
-def _catch_stop_signals(hurry: asyncio.Event) -> asyncio.Event:
-    """The first signal sets the event returned, and the second sets `hurry`."""
-    stop = asyncio.Event()
-
-    def on_signal() -> None:
-        (hurry if stop.is_set() else stop).set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # Windows has no such handlers. There Ctrl-C cancels the main task, to the same effect.
-        with suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    return stop
-
-
 def _banner(settings: Settings, port: int, admin_port: int) -> str:
     lines = [f"warmprefix is listening on {settings.host}, port {port}"]
     for segment, upstream in settings.routes.items():
@@ -85,10 +72,8 @@ def _banner(settings: Settings, port: int, admin_port: int) -> str:
             lines.append(f"  base_url  {root}/v1  for the Anthropic SDK: {root}")
         if sdks := _CLOUD_SDKS.get(upstream.profile):
             lines.append(f"  endpoint  {root}  for {sdks.format(root=root)}")
-        lines += [
-            f"  upstream  {', '.join(upstream.urls)}"
-            f"  (profile {upstream.profile}, mode {upstream.mode})",
-        ]
+        urls = ", ".join(upstream.urls)
+        lines.append(f"  upstream  {urls}  (profile {upstream.profile}, mode {upstream.mode})")
     if settings.redis:
         lines.append(f"  redis     {parse_redis_url(settings.redis).label}")
     else:

@@ -37,6 +37,12 @@ def origin(host: str, port: int, scheme: str = "http") -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
+def _secret_of(settings: Settings) -> SecretStr:
+    if settings.redis and not settings.secret:
+        raise OSError("--redis needs WARMPREFIX_SECRET, set to one value on every replica")
+    return settings.secret or SecretStr(load_secret(settings.data_folder))
+
+
 class Service:
     """An async context manager. Entering raises OSError if a port or file cannot be had."""
 
@@ -53,17 +59,14 @@ class Service:
 
         On simulated traffic, `simulated` gives each record as it would be in real time.
         """
-        self._keeps = keeps
-        self.settings, self._simulated, self._clock = settings, simulated, clock
-        self._sinks = [emit] if emit else []
+        self.settings, self._clock = settings, clock
+        self._keeps, self._simulated = keeps, simulated
         self.metrics = Metrics(settings.limits.max_metric_labels)
-        self._sinks.append(self.metrics.observe)
+        self._sinks = [emit, self.metrics.observe] if emit else [self.metrics.observe]
         self._running = AsyncExitStack()
         # Once set, a shutdown waits for no request. The stores are still flushed.
         self.hurry = asyncio.Event()
         self.port, self.admin_port = settings.port, settings.admin_port
-        # Each is called with the settings in force, after a reload.
-        self.on_reload: list[Callable[[Settings], None]] = []
 
     @property
     def warmer(self) -> Warmer | None:
@@ -73,8 +76,8 @@ class Service:
     def swap(self, wanted: Settings) -> None:
         """While serving: take on all of these settings that need no restart."""
         self.settings = taken_on(self.settings, wanted)
-        for take in self.on_reload:
-            take(self.settings)
+        self._gateway.swap(self.settings)
+        self._swap_dashboard(self.settings)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -87,38 +90,27 @@ class Service:
 
     async def _start(self, stack: AsyncExitStack) -> None:
         """Parts stop in the reverse order, so the stores take the last request's writes."""
-        settings, folder = self.settings, self.settings.data_folder
-        require_token_off_loopback(settings)
-        if settings.redis and not settings.secret:
-            raise OSError("--redis needs WARMPREFIX_SECRET, set to one value on every replica")
-        secret = settings.secret or SecretStr(load_secret(folder))
-        settings = settings.model_copy(update={"secret": secret})
+        require_token_off_loopback(self.settings)
+        # `self.settings` stays as it was loaded, since a reload is compared with it.
+        settings = self.settings.but(secret=_secret_of(self.settings))
         state = self._make_state()
         await state.start()
         stack.push_async_callback(state.stop)
 
         pipeline, spans = Pipeline(settings, state), self._start_spans(stack)
         gateway = self._gateway = Gateway(settings, pipeline, state, self._emit, self._clock, spans)
-        self.on_reload.append(gateway.swap)
-        self.metrics.track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
+        ledger = self.ledger = self._make_ledger()
+        await ledger.start()
+        stack.push_async_callback(ledger.stop)
+        self._sinks.append(lambda record: ledger.add(record) if self._keeps(record) else None)
+
         gateway.problems.append(lambda: state.problem)
-        self.metrics.track("degraded", "1 while Redis is away.", lambda: state.problem is not None)
-        self.metrics.track("tasks", "Tasks on the event loop.", lambda: len(asyncio.all_tasks()))
-        self.metrics.track("open_requests", "Requests under way.", lambda: gateway.open_requests)
-        self.metrics.track("in_flight_bytes", "Bodies in memory.", lambda: gateway.in_flight_bytes)
-        self.metrics.track(
-            "unauthorized",
-            "Requests with no token.",
-            lambda: gateway.unauthorized_requests,
-            "counter",
-        )
-        gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
-        self.ledger: Ledger = self._make_ledger()
-        await self._start_ledger(stack, gateway)
+        gateway.problems.append(lambda: ledger.message and f"ledger: {ledger.message}")
+        self._mount_metrics(state)
+        self._mount_dashboard()
         await gateway.start()
         stack.push_async_callback(gateway.stop, self.hurry)
         self.port, self.admin_port = gateway.port, gateway.admin_port
-        self._track_pings()
         if not self._simulated:
             self._start_watcher(stack, state)
 
@@ -131,14 +123,41 @@ class Service:
         track("webhook_messages", "Messages that the webhook took.", lambda: it.sent, "counter")
         track("webhook_failures", "Posts that failed.", lambda: it.failures, "counter")
 
-    def _track_pings(self) -> None:
-        def ask(read: Callable[[Warmer], float | None]) -> Callable[[], float | None]:
+    def _mount_metrics(self, state: "SavedState | RedisState") -> None:
+        def of_warmer(read: Callable[[Warmer], float | None]) -> Callable[[], float | None]:
             return lambda: read(self.warmer) if self.warmer else None
 
-        track, left = self.metrics.track, ask(lambda it: it.budget_left)
+        track, gateway, ledger = self.metrics.track, self._gateway, self.ledger
+        track("state_bytes", "What the process remembers.", lambda: state.used_bytes)
+        track("degraded", "1 while Redis is away.", lambda: state.problem is not None)
+        track("tasks", "Tasks on the event loop.", lambda: len(asyncio.all_tasks()))
+        track("open_requests", "Requests under way.", lambda: gateway.open_requests)
+        track("in_flight_bytes", "Bodies in memory.", lambda: gateway.in_flight_bytes)
+        track(
+            "unauthorized",
+            "Requests with no token.",
+            lambda: gateway.unauthorized_requests,
+            "counter",
+        )
+        track("ledger_pending", "Records yet to be kept.", lambda: ledger.pending)
+        track("ledger_dropped", "Records not kept.", lambda: ledger.dropped, "counter")
+        left, count = of_warmer(lambda it: it.budget_left), of_warmer(lambda it: len(it.shelf))
         track("keep_warm_left_usd", "What pings may still spend today.", left)
-        track("idle_prompts", "Prompts that are held for pings.", ask(lambda it: len(it.shelf)))
-        track("idle_bytes", "The memory held for pings.", ask(lambda it: it.shelf.used_bytes))
+        track("idle_prompts", "Prompts that are held for pings.", count)
+        track("idle_bytes", "The memory held for pings.", of_warmer(lambda it: it.shelf.used_bytes))
+        gateway.admin_app.router.add_get("/metrics", self.metrics.handle)
+
+    def _mount_dashboard(self) -> None:
+        def base_url() -> str:
+            return f"{origin(self.settings.host, self._gateway.port, self.settings.scheme)}/v1"
+
+        async def budget_left() -> float | None:
+            return await self.warmer.budget.left() if self.warmer else None
+
+        app, is_simulated = self._gateway.admin_app, bool(self._simulated)
+        self._swap_dashboard = mount(
+            app, self.settings, self.ledger, base_url, is_simulated, self._clock, budget_left
+        )
 
     def _make_state(self) -> "SavedState | RedisState":
         settings, limits = self.settings, self.settings.limits
@@ -171,25 +190,6 @@ class Service:
             stack.push_async_callback(spans.close)
             self._sinks.append(spans.end)
         return spans
-
-    async def _start_ledger(self, stack: AsyncExitStack, gateway: Gateway) -> None:
-        ledger, settings = self.ledger, self.settings
-        await ledger.start()
-        stack.push_async_callback(ledger.stop)
-        self._sinks.append(lambda record: ledger.add(record) if self._keeps(record) else None)
-        gateway.problems.append(lambda: ledger.message and f"ledger: {ledger.message}")
-        self.metrics.track("ledger_pending", "Records yet to be kept.", lambda: ledger.pending)
-        self.metrics.track("ledger_dropped", "Records not kept.", lambda: ledger.dropped, "counter")
-
-        def base_url() -> str:
-            return f"{origin(settings.host, gateway.port, settings.scheme)}/v1"
-
-        async def budget_left() -> float | None:
-            return await gateway.warmer.budget.left() if gateway.warmer else None
-
-        app, is_simulated = gateway.admin_app, bool(self._simulated)
-        show = mount(app, settings, ledger, base_url, is_simulated, self._clock, budget_left)
-        self.on_reload.append(show)
 
     def _emit(self, record: Record) -> None:
         record = self._simulated(record) if self._simulated else record

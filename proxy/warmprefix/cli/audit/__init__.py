@@ -134,7 +134,8 @@ class _Run:
                 self._other_endpoints += 1
             else:
                 self._bad += 1
-                self._problems += [found] * (self._bad <= _MAX_NAMED)
+                if self._bad <= _MAX_NAMED:
+                    self._problems.append(found)
 
     def _name_what_was_not_read(self) -> None:
         warn, skipped = self._terminal.warn, self._files.skipped
@@ -150,10 +151,10 @@ class _Run:
     async def _document(self, ledger: Ledger, audit: Audit) -> Document:
         if ledger.state != "ok" or ledger.dropped:
             raise LedgerError(ledger.state, ledger.message or "it lost records")
-        if earlier := audit.judged == audit.seen.before_window and audit.judged:
-            raise click.UsageError(f"the logs' {counted(earlier, 'request')} came before --since")
         if not audit.judged:
             raise click.UsageError("no usable request was found")
+        if (earlier := audit.seen.before_window) == audit.judged:
+            raise click.UsageError(f"the logs' {counted(earlier, 'request')} came before --since")
         files, selection = self._files, await selection_of({}, ledger, audit.latest, "all")
         return await summary(ledger, selection, audit.latest) | {
             "base_url": None,

@@ -1,13 +1,12 @@
 """The dashboard alone, on an audit's ledger."""
 
 import asyncio
-import signal
 import time
-from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from warmprefix.cli.signals import on_stop_signals
 from warmprefix.cli.terminal import Terminal
 from warmprefix.dashboard.routes import mount
 from warmprefix.settings import Settings
@@ -28,7 +27,7 @@ async def serve_dashboard(
 ) -> None:
     """Until it is told to stop. `latest` is the time of the newest request."""
     app, stop = web.Application(), asyncio.Event()
-    settings = settings.model_copy(update={"admin_host": LOOPBACK})
+    settings = settings.but(admin_host=LOOPBACK)
     mount(app, settings, ledger, lambda: "", clock=lambda: max(time.time(), latest))
     app.middlewares.append(_open_on_everything)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
@@ -36,9 +35,7 @@ async def serve_dashboard(
     try:
         port = settings.admin_port if "admin_port" in settings.model_fields_set else 0
         await web.TCPSite(runner, LOOPBACK, port).start()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            with suppress(NotImplementedError):
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        on_stop_signals(stop.set)
         address = f"http://{LOOPBACK}:{runner.addresses[0][1]}/?since=all"
         terminal.warn(f"the dashboard is at {address} until Ctrl-C")
         await stop.wait()

@@ -65,10 +65,9 @@ def _losses(causes: Document) -> Iterator[str]:
     if items:
         yield from ("", "What was lost, and its fix")
     for item in items[:_MAX_LOSSES]:
-        figure = "" if item["lost_usd"] is None else dollars(item["lost_usd"])
         size = f"{number(item['lost_tokens'])} tokens in {counted(item['requests'], 'request')}"
         since = f", from release {item['began_in']} on" if item["began_in"] else ""
-        yield from _row(figure or UNKNOWN, f"{place_of(item)}{since}: {size}")
+        yield from _row(dollars(item["lost_usd"]), f"{place_of(item)}{since}: {size}")
         yield from _row("", item["advice"] or "")
     if rest := items[_MAX_LOSSES:]:
         known = [it["lost_usd"] for it in rest if it["lost_usd"] is not None]

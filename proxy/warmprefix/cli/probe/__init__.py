@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
-from warmprefix.cli.options import open_files, pass_settings
+from warmprefix.cli.options import pass_settings
 from warmprefix.cli.probe.command import probe_options, run_probe
+from warmprefix.logs import RequestFiles
 from warmprefix.probes.calibrate import Calibration
 from warmprefix.probes.captured import DEFAULT_MAX_REQUESTS, SENDS, Captured
 from warmprefix.probes.quality import Quality
 from warmprefix.probes.reuse import Reuse
 from warmprefix.settings import Settings
+from warmprefix.settings.errors import escaped
 
 
 @click.group()
@@ -85,6 +87,9 @@ def probe_quality(
         return
     if prompt_tokens or max_tokens:
         raise click.UsageError("--from sends requests as they are, so their sizes cannot be set")
-    files = open_files([path], settings.limits.max_body_bytes)
+    try:
+        files = RequestFiles([path], settings.limits.max_body_bytes)
+    except OSError as error:
+        raise click.UsageError(escaped(f"{error.filename}: {error.strerror}")) from None
     cap = max_requests or DEFAULT_MAX_REQUESTS
     run_probe(Captured(files, cap, skip_unchanged), settings, **options)

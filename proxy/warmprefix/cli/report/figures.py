@@ -15,6 +15,10 @@ def milliseconds(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f} ms"
 
 
+def minute(iso: str) -> str:
+    return iso[:16].replace("T", " ")
+
+
 def dollars(value: float | None) -> str:
     if value is None:
         return UNKNOWN

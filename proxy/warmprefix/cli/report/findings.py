@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmprefix.cli.report.figures import dollars, number
+from warmprefix.cli.report.figures import dollars, minute, number
 from warmprefix.reports.figures import Document
 from warmprefix.words import counted
 
@@ -11,7 +11,7 @@ _LEADS = {"client": "{}:", "possible_client": "If this is {}:", "setting": "{}:"
 
 def finding_lines(item: Document) -> Iterator[str]:
     yield from loss_lines(item, "" if item["live"] else " (stopped)")
-    first, last = (item[name][:16].replace("T", " ") for name in ("first_seen", "last_seen"))
+    first, last = minute(item["first_seen"]), minute(item["last_seen"])
     since = counted(item["requests_since"], "request")
     yield f"    first seen {first}, last seen {last} UTC, with {since} since"
     if item["began_in"]:

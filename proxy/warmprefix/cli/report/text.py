@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmprefix.cli.report.figures import UNKNOWN, dollars, milliseconds, number, percent
+from warmprefix.cli.report.figures import UNKNOWN, dollars, milliseconds, minute, number, percent
 from warmprefix.cli.report.findings import finding_lines, healed_lines
 from warmprefix.cli.report.holdout import holdout_lines
 from warmprefix.cli.report.releases import release_lines
@@ -20,15 +20,14 @@ def text(report: Document) -> str:
 
 
 def _lines(report: Document) -> Iterator[str]:
-    window = f"from {_time(report['since'])} to {_time(report['until'])} UTC"
+    window = f"from {minute(report['since'])} to {minute(report['until'])} UTC"
     if report["ledger"]["empty"]:
         yield "The ledger holds no requests yet."
         return
     if not (report["requests"] or report["pings"]):
         yield f"No requests match {window}. Try --since all."
         return
-    pings = f" and {counted(report['pings'], 'ping')}" if report["pings"] else ""
-    yield f"{counted(report['requests'], 'request')}{pings} {window}"
+    yield f"{requests_and_pings(report)} {window}"
     yield ""
     yield from (f"  {name:<13}{figures}" for name, figures in _overview(report))
     causes, unreported = report["causes"], report["unreported"]["upstreams"]
@@ -53,6 +52,11 @@ def _lines(report: Document) -> Iterator[str]:
     yield from holdout_lines(report["holdout"])
 
 
+def requests_and_pings(report: Document) -> str:
+    pings = f" and {counted(report['pings'], 'ping')}" if report["pings"] else ""
+    return counted(report["requests"], "request") + pings
+
+
 def brief_lines(report: Document) -> Iterator[str]:
     """The money, reuse and failures of a summary that has no period before it."""
     yield f"  Cost   {dollars(report['cost_usd'])}{scope_of(report, 'cost')}"
@@ -75,7 +79,7 @@ def _overview(report: Document) -> Iterator[tuple[str, str]]:
     earlier = "" if before is None else f", after {dollars(before)} in the period before"
     yield "Cost", dollars(report["cost_usd"]) + earlier + scope_of(report, "cost")
     if rise := report["spend"]["rise"]:
-        when = f"from about {_time(rise['since'])}" if rise["since"] else "from the start"
+        when = f"from about {minute(rise['since'])}" if rise["since"] else "from the start"
         yield "Rise", f"{rise['app'] or _UNNAMED} added {dollars(rise['usd'])}, {when}"
     yield "Saved", _saved(report)
     stopped = report["causes"]["stopped_usd"]
@@ -146,7 +150,3 @@ def _warning(item: Document) -> Iterator[str]:
     yield f"  {item['model'] or UNKNOWN} at {item['provider'] or item['upstream']}"
     yield f"    {item['warning']}"
     yield f"    {item['advice']}"
-
-
-def _time(iso: str) -> str:
-    return iso[:16].replace("T", " ")

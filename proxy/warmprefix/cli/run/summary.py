@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from warmprefix.cli.report.findings import healed_lines, loss_lines
-from warmprefix.cli.report.text import brief_lines
+from warmprefix.cli.report.text import brief_lines, requests_and_pings
 from warmprefix.cli.run.destinations import Destinations
 from warmprefix.reports.causes import causes
 from warmprefix.reports.figures import Document
@@ -14,7 +14,6 @@ from warmprefix.reports.parameters import selection_of
 from warmprefix.reports.summary import summary
 from warmprefix.store.ledger import Ledger
 from warmprefix.store.ledger.protocol import Paging
-from warmprefix.words import counted
 
 _MAX_CAUSES = 3
 _WIDTH = 100
@@ -39,8 +38,7 @@ async def closing_lines(ledger: Ledger, destinations: Destinations) -> list[str]
 
 
 def _figures(report: Document) -> Iterator[str]:
-    pings = f" and {counted(report['pings'], 'ping')}" if report["pings"] else ""
-    yield f"warmprefix: {counted(report['requests'], 'request')}{pings}"
+    yield f"warmprefix: {requests_and_pings(report)}"
     yield from brief_lines(report)
     losses = [it for it in report["causes"]["items"] if it["lost_tokens"] or it["lost_usd"]]
     if losses:
