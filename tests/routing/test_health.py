@@ -16,6 +16,7 @@ from tests.support.upstream import plain
 from warmprefix.gateway.upstreams import roster
 from warmprefix.gateway.upstreams.connector import Connector
 from warmprefix.routing.fleet import Fleet
+from warmprefix.settings import Settings
 
 QUICK = {"health_interval_s": 0.02, "discover_interval_s": 0.02}
 
@@ -41,6 +42,16 @@ async def test_a_sick_replica_gets_nothing_until_it_is_well(start_proxy, replica
     await until(lambda: not problems(proxy))
     # It takes its share, and not everything until it has caught up.
     assert sorted(await served(proxy)) == sorted([*replicas] * 2)
+
+
+async def test_checks_begin_when_a_reload_corrects_the_profile(start_proxy, replicas):
+    sick, *_ = replicas.values()
+    sick.default = plain({}, 503)
+    proxy = await start_proxy(upstream=[*replicas], profile="openai", limits=QUICK)
+    await asyncio.sleep(5 * QUICK["health_interval_s"])
+    assert not sick.requests
+    proxy.gateway.swap(Settings(upstream=[*replicas], profile="vllm"))
+    await until(lambda: sick.url in problems(proxy))
 
 
 async def test_replicas_that_all_look_down_are_tried_anyway(start_proxy, replicas):

@@ -63,6 +63,7 @@ class Handler:
     def swap(self, settings: Settings) -> None:
         self.pipeline.swap(settings)
         self._routes, self.prices = settings.routes, self.prices.with_table(settings.prices)
+        self.caller.swap(self._routes.values())
         if self.keep_warm:
             self.keep_warm.warmer.swap(settings, self.prices, self.pipeline.policies)
 

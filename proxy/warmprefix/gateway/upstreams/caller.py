@@ -68,6 +68,11 @@ class Caller:
         ]
         self._watchers.append(asyncio.create_task(self._connections.close_stale()))
 
+    def swap(self, upstreams: Iterable[Upstream]) -> None:
+        """They have the addresses that they had, but perhaps another profile."""
+        for upstream in upstreams:
+            self._rosters[upstream.name].upstream = upstream
+
     def problem(self) -> str | None:
         return "; ".join(filter(None, (r.problem() for r in self._rosters.values()))) or None
 

@@ -21,7 +21,7 @@ async def watch_health(
     roster: Roster, session: aiohttp.ClientSession, access: Access, interval_s: float
 ) -> None:
     """No credential is sent. A slow replica delays nobody else's check."""
-    if not interval_s or roster.upstream.profile not in _CHECKED_PROFILES:
+    if not interval_s:
         return
     # This outlasts the next check, so a replica stays out until one passes.
     rest_s = 2 * interval_s + _ANSWER_S
@@ -58,6 +58,8 @@ async def watch_health(
     async with asyncio.TaskGroup() as checks:
         for round_ in count(1):
             await asyncio.sleep(interval_s)
+            if roster.upstream.profile not in _CHECKED_PROFILES:
+                continue
             absent.intersection_update(roster.replicas)
             for label, replica in roster.replicas.items():
                 is_due = label not in absent or round_ % _ROUNDS_IF_ABSENT == 0
