@@ -83,9 +83,7 @@ def restore_spelling(draft: Draft) -> bool:
     trimmed = {s.loose: s.trimmed for s in (*earlier, *current) if s.trimmed}
     keys = ([trimmed.get(s.loose, s.loose) for s in each] for each in (earlier, current))
     for was, now in pair_up(*keys):
-        if (old := earlier[was]) == (new := current[now]):
-            continue
-        index = start + now
+        old, new, index = earlier[was], current[now], start + now
         if old.digest != new.digest and not prompt.item(index).is_signed:
             if new.role == "assistant" and old.padding != new.padding:
                 edited |= _restore_padding(prompt, index, old)

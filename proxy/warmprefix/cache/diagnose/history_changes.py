@@ -106,8 +106,7 @@ def history_finding(
     old: Sketch, new: Sketch, prompt: Prompt, end: int, rules: CacheRules
 ) -> Finding | None:
     """The heads are equal, and `end` is where the old history should stop in the new prompt."""
-    same = common_length(old.segments, new.segments)
-    pairs = enumerate(zip(old.segments[same:], new.segments[same:], strict=False), same)
+    pairs = enumerate(zip(old.segments, new.segments, strict=False))
     index = next((n for n, pair in pairs if not is_spelled_alike(*pair, prompt.grammar, rules)), -1)
     if index < 0:
         return None

@@ -9,7 +9,7 @@ from itertools import dropwhile
 import msgspec
 from msgspec.structs import replace
 
-from warmprefix.cache.compare import common_length, system_likeness
+from warmprefix.cache.compare import common_length, common_segments, system_likeness
 from warmprefix.cache.keys import Kind
 from warmprefix.cache.recognise.anchors import Anchors, Probe
 from warmprefix.cache.recognise.echo import echo_at
@@ -95,7 +95,7 @@ class Predecessor:
         new = [element.segment for element in prompt.elements[start : self.position]]
         if len(old) != len(new):
             return start
-        if old == new:
+        if common_segments(old, new) == len(new):
             return start + len(new)
         spelled, reordered = {segment.digest for segment in old}, range(0)
         for place, (was, now) in enumerate(zip(old, new, strict=True)):
