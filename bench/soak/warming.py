@@ -16,6 +16,9 @@ from warmprefix.simulator.models import published_model
 
 BUDGET_USD = 5
 LIFETIME_S = 3
+# A ping then has a fifth of a second to spare, where a real one has twenty, and one that misses
+# stops its account for an hour. So the simulator keeps a prompt longer, but not for a whole pause.
+_KEPT_S, _PAUSE_S = 3.8, 4
 # Dollars a million tokens. The budget lasts for hours on the first, and seconds on the second.
 CHEAP, DEAR = "claude-sonnet-4-5", "claude-opus-4-1"
 PRICES = {CHEAP: 0.1, DEAR: 50}
@@ -51,7 +54,7 @@ class Bill:
 @asynccontextmanager
 async def billing_upstream():
     """Yields its base URL and its bill."""
-    models = {name: replace(published_model(name), lifetime_s=LIFETIME_S) for name in PRICES}
+    models = {name: replace(published_model(name), lifetime_s=_KEPT_S) for name in PRICES}
     app, bill = make_app(SimulatedProvider(models=models)), Bill()
     app.middlewares.append(bill.count)
     async with TestServer(app) as server:
@@ -96,4 +99,4 @@ class Chats:
                 _, reply = await self._traffic.ask(client, "/warm/v1/messages", body, "chats")
                 messages.append({"role": "assistant", "content": reply.get("content")})
                 messages.append({"role": "user", "content": f"And point {turn}?"})
-                await asyncio.sleep(LIFETIME_S * 4 / 3)
+                await asyncio.sleep(_PAUSE_S)
