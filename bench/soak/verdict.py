@@ -24,12 +24,13 @@ class Round:
 
     @property
     def memory_mb(self):
-        return median(sample.memory_mb for sample in self.samples)
+        """After the outage. A ledger that is failing has let go of 15 MB, for a varying time."""
+        return median(it.memory_mb for it in self.samples[-len(self.samples) // 6 :])
 
 
 def table(rounds):
     names = [name.replace("_", " ").capitalize() for name in Sample._fields[1:]]
-    yield f"| Round | Requests | Memory, median (peak) | {' | '.join(names)} |"
+    yield f"| Round | Requests | Memory after the outage (peak) | {' | '.join(names)} |"
     yield "|---" * (3 + len(names)) + "|"
     for number, it in enumerate(rounds, 1):
         peak = Sample(*map(max, zip(*it.samples, strict=True)))
