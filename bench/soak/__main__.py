@@ -15,12 +15,11 @@ from bench.soak.reloads import Reloads
 from bench.soak.served import served
 from bench.soak.traffic import Traffic
 from bench.soak.upstream import replaying_upstream
+from bench.soak.verdict import OUTAGE
 from bench.soak.warming import Chats, billing_upstream
 from tests.support.recordings import DATA
 
 ROUNDS = 3
-# The part of each round in which the log is blocked and the disk is full.
-OUTAGE = (0.1, 0.75)
 # Longer than an idle upstream connection is kept, twice over, since they are swept.
 REST_S = 9
 SAMPLE_EVERY_S = 1

@@ -10,6 +10,9 @@ from bench.soak.warming import BUDGET_USD, today
 
 # In a 20-minute run, this is a leak of about 130 bytes a request.
 MEMORY_SLACK_MB = 5
+# The part of each round in which the log is blocked and the disk is full. It must end before
+# the last sixth, in which memory is measured.
+OUTAGE = (0.1, 0.75)
 
 
 @dataclass
